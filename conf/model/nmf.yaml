@@ -1,0 +1,2 @@
+description: Speech dictionary, with noise atoms trained or learnt from the recording
+stages: [nmf]

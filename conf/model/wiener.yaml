@@ -1,0 +1,2 @@
+description: Statistical baseline for steady noise; needs no training and is the fastest
+stages: [wiener]

@@ -1,0 +1,2 @@
+defaults: [gradient, _self_]
+from_scratch: true

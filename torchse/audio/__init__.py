@@ -1,0 +1,1 @@
+"""Reading, writing and listing recordings. Nothing here imports torch."""

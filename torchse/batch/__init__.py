@@ -1,0 +1,1 @@
+"""The batch engine: arrays, long recordings and whole corpora through any model."""

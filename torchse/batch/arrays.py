@@ -1,0 +1,98 @@
+"""`torchse.enhance`: the batch engine for audio that is already in memory."""
+
+import copy
+import functools
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchse.audio.reading import MAX_CHANNELS, check_finite, check_limits
+from torchse.audio.writing import quantise
+from torchse.batch.clips import Clip, Engine
+from torchse.batch.windows import WHOLE_SECONDS, enhance_stream
+from torchse.config import options
+from torchse.devices import choose_device
+from torchse.enhancer import Enhancer
+from torchse.errors import require
+from torchse.models import load
+
+Audio = TypeVar("Audio", np.ndarray, Tensor)
+
+
+def enhance(
+    audio: Audio,
+    sample_rate: int,
+    model: str | Path | Enhancer = "default",
+    strength: float = 1.0,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> Audio:
+    """Enhance an array or a tensor, and return the same kind, shape, type and device.
+
+    Time is the last axis, and every other index is enhanced on its own. A `(time, channel)` array,
+    as soundfile returns, is recognised by its short last axis. Samples are floats, or 8-, 16- or
+    32-bit PCM. The result has no gradient; for one, call the module from `torchse.load`.
+    """
+    require(isinstance(audio, np.ndarray | Tensor), "the audio must be a NumPy array or a tensor")
+    require(audio.ndim > 0, "the audio needs a time axis")
+    is_rate = isinstance(sample_rate, int | float | np.number) and sample_rate % 1 == 0
+    require(is_rate, f"the sample rate must be a whole number, not {sample_rate!r}")
+    check_limits(sample_rate, 1)
+    if device is None and isinstance(audio, Tensor) and audio.is_cuda:
+        device = audio.device
+    chosen = choose_device(device)[0]
+    engine = Engine(_model_on(chosen, model, settings), chosen, strength)
+    if isinstance(audio, np.ndarray):
+        return _enhance_array(engine, audio, int(sample_rate))
+    plain = audio.float() if audio.dtype == torch.bfloat16 else audio
+    return torch.from_numpy(_enhance_array(engine, plain.numpy(force=True), int(sample_rate))).to(
+        audio
+    )
+
+
+def _model_on(device: torch.device, model: str | Path | Enhancer, settings: Any) -> Enhancer:
+    if isinstance(model, Enhancer):
+        require(not settings, "settings apply when a model is loaded: pass them to torchse.load")
+        is_ready = not model.training and all(p.device == device for p in model.parameters())
+        return model if is_ready else copy.deepcopy(model).to(device).eval()
+    if not settings and model in options("model"):
+        return _shipped(model, device)
+    return load(model, **settings).to(device)
+
+
+@functools.cache
+def _shipped(name: str, device: torch.device) -> Enhancer:
+    return load(name).to(device)
+
+
+def _enhance_array(engine: Engine, audio: np.ndarray, rate: int) -> np.ndarray:
+    if audio.ndim > 1 and audio.shape[-2] > audio.shape[-1] <= MAX_CHANNELS:
+        return _enhance_array(engine, audio.swapaxes(-1, -2), rate).swapaxes(-1, -2)
+    is_pcm = audio.dtype.str[1:] in ("u1", "i1", "i2", "i4")
+    require(is_pcm or audio.dtype.kind == "f", f"expected float or PCM samples, not {audio.dtype}")
+    if audio.size == 0:
+        return audio.copy()
+    rows = audio.reshape(-1, audio.shape[-1])
+    bits, middle = 8 * audio.itemsize, 128 if audio.dtype.kind == "u" else 0
+    precise = np.float64 if bits >= (32 if is_pcm else 64) else np.float32
+    position = 0
+
+    def read(samples: int) -> np.ndarray:
+        nonlocal position
+        block = np.array(rows[:, position : position + samples], precise, order="C")
+        position += samples
+        check_finite(block)
+        return (block - middle) / 2 ** (bits - 1) if is_pcm else block
+
+    # Audio within full scale stays there, so that the caller can save it as PCM.
+    is_bounded = is_pcm or max(rows.max(), -rows.min()) <= 1
+    result, end = np.empty(rows.shape, audio.dtype), 0
+    for block in enhance_stream(engine, Clip(read(WHOLE_SECONDS * rate), rate, is_bounded), read):
+        if is_pcm:
+            block = quantise(block, bits, f"i{audio.itemsize}").astype(np.int32) + middle
+        result[:, end : end + block.shape[1]] = block
+        end += block.shape[1]
+    return result.reshape(audio.shape)

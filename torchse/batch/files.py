@@ -1,0 +1,165 @@
+"""What one worker process does: decode a task's files, enhance them together, and encode them."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from torchse.audio.reading import Reader
+from torchse.audio.writing import LOSSLESS, Format, output_format, write_audio
+from torchse.batch.clips import Clip, Engine
+from torchse.batch.ledger import Entry, Ledger, stamp
+from torchse.batch.plan import Item
+from torchse.batch.windows import WHOLE_SECONDS, enhance_stream
+from torchse.enhancer import Enhancer
+from torchse.errors import AudioError
+from torchse.system import atomic
+from torchse.workers import Report
+
+POOL_BATCHES = 10  # short clips wait until they would fill this many batches, to sort well
+FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # every other file would fail too
+
+
+class Outcome(NamedTuple):
+    output: str | None = None
+    error: str | None = None
+
+
+class Advance(NamedTuple):
+    """Progress: seconds of audio, and the bytes of the item that they stand for."""
+
+    key: int
+    seconds: float
+    size: float
+
+
+class _Opened(NamedTuple):
+    key: int
+    item: Item
+    source_stamp: str
+    name: str
+    form: Format
+    clip: Clip
+
+
+@dataclass
+class FileWorker:
+    model: Enhancer
+    devices: list[torch.device]
+    strength: float
+    threads: int
+    folder: Path
+    settings: str | None  # the digest to log; a single-file job keeps no state
+
+    def start(self, number: int) -> "FileWorker":
+        torch.set_num_threads(1)  # threads take whole batches, which scales better
+        torch.set_flush_denormal(True)
+        device = self.devices[number % len(self.devices)]
+        spread = ThreadPoolExecutor(self.threads).map if self.threads > 1 else map
+        self.engine = Engine(self.model.to(device), device, self.strength, spread, self.threads)
+        self.ledger = Ledger(self.folder) if self.settings else None
+        return self
+
+    def __call__(self, items: dict[int, Item], report: Report) -> None:
+        self.report = report
+        pool: list[_Opened] = []
+        room = full = min(POOL_BATCHES * self.engine.batch_seconds, 3600) * 48000
+        keys = list(items)
+        for start in range(0, len(keys), self.threads):
+            group = keys[start : start + self.threads]
+            for opened in list(self.engine.map(self._open, group, map(items.get, group))):
+                if opened is None:
+                    continue
+                file, reader = opened
+                if reader is not None:
+                    with reader, self._guard(file.key):
+                        self._write(file, self._stream(file, reader))
+                    continue
+                pool.append(file)
+                if (room := room - file.clip.audio.size) < 0:
+                    self._enhance_short(pool)
+                    pool, room = [], full
+        self._enhance_short(pool)
+
+    @contextlib.contextmanager
+    def _guard(self, key: int) -> Iterator[None]:
+        """Report whatever goes wrong as this file's failure."""
+        try:
+            yield
+        except AudioError as error:
+            self.report(key, Outcome(error=str(error)))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in FATAL:
+                raise OSError(error.errno, error.strerror, str(self.folder)) from error
+            self.report(key, Outcome(error=f"{type(error).__name__}: {error}"))
+
+    def _open(self, key: int, item: Item) -> tuple[_Opened, Reader | None] | None:
+        """The start of a file and, if there is more of it, its open reader."""
+        with self._guard(key), contextlib.ExitStack() as stack:
+            reader = stack.enter_context(Reader(Path(item.source)))
+            source_stamp = stamp(os.stat(item.source))
+            if item.kept and reader.encoding in LOSSLESS:
+                name, form = item.kept, output_format(reader, None)
+            else:
+                name = item.converted
+                form = output_format(reader, name.rpartition(".")[2].lower())
+            whole = WHOLE_SECONDS * reader.rate
+            clip = Clip(reader.read(whole), reader.rate, form.is_bounded)
+            is_long = clip.audio.shape[1] == whole
+            if is_long:
+                stack.pop_all()
+            return _Opened(key, item, source_stamp, name, form, clip), reader if is_long else None
+        return None
+
+    def _stream(self, file: _Opened, reader: Reader) -> Iterator[np.ndarray]:
+        for block in enhance_stream(self.engine, file.clip, reader.read):
+            yield block
+            share = block.shape[1] / max(reader.claimed_length, reader.position)
+            self.report(
+                None, Advance(file.key, block.shape[1] / reader.rate, share * file.item.size)
+            )
+
+    def _enhance_short(self, files: list[_Opened]) -> None:
+        try:
+            results = self.engine.enhance([file.clip for file in files])
+        except Exception:  # find the file that is to blame
+            for file in files:
+                with self._guard(file.key):
+                    self._write_short(file, *self.engine.enhance([file.clip]))
+        else:
+            list(self.engine.map(self._write_short, files, results))
+
+    def _write_short(self, file: _Opened, audio: np.ndarray) -> None:
+        with self._guard(file.key):
+            self.report(None, Advance(file.key, audio.shape[1] / file.clip.rate, 0))
+            self._write(file, [audio])
+
+    def _write(self, file: _Opened, blocks: Iterable[np.ndarray]) -> None:
+        target = self.folder / file.name
+        with self.ledger.part() if self.ledger else atomic(target) as part:
+            write_audio(
+                part, map(_checked, blocks), file.clip.rate, len(file.clip.audio), file.form
+            )
+            if self.ledger and self.settings:
+                made = stamp(part.stat())
+                self.ledger.record(
+                    Entry(file.name, made, file.item.source, file.source_stamp, self.settings)
+                )
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if not file.item.replaces and target.exists():
+                    raise AudioError(f"another program made {target} in the meantime")
+                part.replace(target)
+        self.report(file.key, Outcome(str(target)))
+
+
+def _checked(block: np.ndarray) -> np.ndarray:
+    if not np.isfinite(block).all():
+        raise AudioError("the model's output has NaN or infinite samples")
+    return block

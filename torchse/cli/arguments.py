@@ -1,0 +1,140 @@
+"""The commands' arguments and help. This imports nothing heavy, so that `--help` is instant."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from torchse import __version__
+from torchse.errors import UsageError, unknown
+
+MODEL_HELP = "a name from `torchse models`, a YAML cascade, or a folder that `train` wrote"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="torchse", description="Remove noise from speech recordings.")
+    parser.add_argument("--version", action="version", version=f"torchse {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for add in (_enhance, _evaluate, _train, _run, _others):
+        add(commands)
+    if argv and argv[0] in commands.choices:  # lets key=value follow the options
+        start = argparse.Namespace(command=argv[0])
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:], start)
+    if argv and not argv[0].startswith("-"):
+        raise unknown("command", argv[0], commands.choices)
+    return parser.parse_args(argv)
+
+
+def _command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"example:\n  torchse {name} {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def _device_and_overrides(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=what)
+
+
+def _workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def _enhance(commands: Any) -> None:
+    parser = _command(commands, "enhance", "remove the noise from recordings", "noisy/ clean/")
+    parser.add_argument("input", type=Path, help="a file, a folder, or a .txt list of paths")
+    parser.add_argument("output", type=Path, help="a file, or a folder that mirrors the input")
+    parser.add_argument("-m", "--model", default="default", help=MODEL_HELP)
+    parser.add_argument(
+        "--strength",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="the share of the noise's amplitude to remove, from 0 to 1 (default: 1)",
+    )
+    parser.add_argument(
+        "--format",
+        type=lambda text: text.lower().lstrip("."),
+        help="wav, flac, mp3, ogg, opus, ... (default: the input's if it is lossless, or else flac)",
+    )
+    parser.add_argument("--limit", type=int, metavar="N", help="try N files from across the corpus")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace outputs that are foreign or were made differently",
+    )
+    _workers(parser)
+    _device_and_overrides(parser, "settings of the model")
+
+
+def _evaluate(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "evaluate",
+        "score recordings against clean references",
+        "clean/ enhanced/ --noisy noisy/ --out scores",
+    )
+    parser.add_argument("clean", type=Path, help="the references")
+    parser.add_argument("estimate", type=Path, help="the recordings to score")
+    parser.add_argument("--noisy", type=Path, help="the inputs, to report the gains over them")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="for scores.csv, summary.json and report.html",
+    )
+    parser.add_argument(
+        "--metrics",
+        default="standard",
+        metavar="A,B",
+        help="such as pesq,stoi or standard,dnsmos (default: standard)",
+    )
+    _workers(parser)
+
+
+def _train(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "train",
+        "train dictionaries or a network",
+        "rdae --speech speech/ --noise noise/ --out my-model minutes=60",
+    )
+    parser.add_argument("model", help=MODEL_HELP)
+    for name, what in {
+        "speech": "clean speech, best in a folder per speaker",
+        "noise": "noise, best in a folder per kind",
+        "clean": "the clean halves of recorded pairs",
+        "noisy": "the noisy halves",
+    }.items():
+        parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=what)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model's folder")
+    _device_and_overrides(parser, "settings of the training or the model")
+
+
+def _run(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "run",
+        "train, enhance and evaluate from one recipe",
+        "compare noisy=noisy/ clean=clean/ model=wiener,rdae --multirun",
+    )
+    parser.add_argument("recipe", help="a YAML file, or the name of a shipped recipe")
+    parser.add_argument("--multirun", action="store_true", help="sweep over values, as in a=1,2")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/RECIPE")
+    _device_and_overrides(parser, "Hydra overrides of the recipe")
+
+
+def _others(commands: Any) -> None:
+    _command(commands, "models", "list the models", "")
+    parser = _command(commands, "demo", "enhance a bundled, synthetic noisy sample", "")
+    parser.add_argument("output", type=Path, nargs="?", default=Path("demo"), help="default: demo")

@@ -1,0 +1,87 @@
+"""YAML files and `key=value` overrides. Hydra is slow to import, so it loads only when needed."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from torchse.errors import UsageError, require
+from torchse.paths import CONF
+
+
+def read_yaml(path: Path) -> Any:
+    """Plain data, read by OmegaConf's rules, under which `1e-3` is a number."""
+    try:
+        with path.open("rb") as file:
+            return OmegaConf.to_container(OmegaConf.load(file), resolve=True)
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        raise UsageError(f"can't read {path}: {one_line(error)}") from error
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
+def options(group: str) -> dict[str, Path]:
+    """The files of a group in `conf/`, by name."""
+    return {path.stem: path for path in sorted((CONF / group).glob("*.yaml"))}
+
+
+def parse_overrides(overrides: Iterable[str]) -> list[Any]:
+    """Hydra's `Override` for each `key=value`."""
+    if not (overrides := list(overrides)):
+        return []
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    parser, parsed = OverridesParser.create(), []
+    for text in overrides:
+        require("=" in text, f"expected key=value, not '{text}'")
+        try:
+            parsed.append(parser.parse_overrides([text])[0])
+        except HydraException as error:
+            raise UsageError(
+                f"can't parse '{text}': quote a value that has special characters, as key=\"'a (1)'\""
+            ) from error
+    return parsed
+
+
+def override_values(overrides: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for override in parse_overrides(overrides):
+        require(
+            not override.is_sweep_override(),
+            f"'{override.input_line}' is a sweep, which needs `torchse run --multirun`",
+        )
+        values[override.key_or_group] = override.value()
+    return values
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings as dotted keys."""
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """A YAML file with its Hydra defaults and overrides applied. It may use the groups in `conf/`."""
+    import hydra
+    from hydra.errors import HydraException
+
+    search = f"hydra.searchpath=['file://{CONF}']"
+    try:
+        with hydra.initialize_config_dir(str(path.parent.absolute()), version_base="1.3"):
+            config = hydra.compose(path.name, [*overrides, search])
+        return cast(
+            dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        )
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise UsageError(f"in {path}: {one_line(error)}") from error

@@ -1,0 +1,1 @@
+"""Pure tensor functions. Spectra are complex and shaped `(..., frame, bin)`."""

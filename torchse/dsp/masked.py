@@ -1,0 +1,52 @@
+"""Operations over the frames of padded batches.
+
+Values are `(batch, frame, feature)`. `valid` is `(batch, frame, 1)`: 1 on a clip's own frames and 0
+on the padding after them.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+def length_mask(lengths: Tensor, size: int, dtype: torch.dtype) -> Tensor:
+    """`(batch, size)`: 1 before each length and 0 from there on."""
+    return (torch.arange(size, device=lengths.device) < lengths[:, None]).to(dtype)
+
+
+def frame_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean over frames, `(batch, 1, feature)`; 0 where there is no weight."""
+    return weights.mT @ values / weights.sum(1, keepdim=True).clamp_min(1e-6)
+
+
+def sounding(power: Tensor, valid: Tensor) -> Tensor:
+    """`valid` less digital silence, which would drag down any statistic of the noise."""
+    energy = power.mean(-1, keepdim=True)
+    return valid * energy / (energy + 1e-7 * frame_mean(energy, valid) + 1e-12)
+
+
+def reverse(values: Tensor, valid: Tensor) -> Tensor:
+    """Each clip's own frames in reverse order, with the padding still last. Its own inverse."""
+    batch, frames, _ = values.shape
+    position = torch.arange(frames, device=values.device)
+    source = (valid.sum(1, dtype=torch.long) - 1 - position) % frames
+    offset = frames * torch.arange(batch, device=values.device)[:, None]
+    return values.flatten(0, 1).index_select(0, (source + offset).flatten()).view_as(values)
+
+
+def neighbours(values: Tensor, reach: int = 1) -> list[Tensor]:
+    """The frames from `t - reach` to `t + reach`, as views that are 0 beyond the ends."""
+    padded = pad(values, (0, 0, reach, reach))
+    return [padded[:, k : k + values.shape[1]] for k in range(2 * reach + 1)]
+
+
+def smooth_frames(values: Tensor, side: Tensor | float) -> Tensor:
+    """Give each of a frame's two neighbours the weight `side`. Padding must be 0."""
+    before, _, after = neighbours(values)
+    return torch.lerp(values, (before + after) * 0.5, 2 * side)
+
+
+def smooth_bins(values: Tensor, side: Tensor | float) -> Tensor:
+    """Give each of a bin's two neighbours the weight `side`."""
+    padded = torch.cat([values[..., :1], values, values[..., -1:]], -1)
+    return torch.lerp(values, (padded[..., :-2] + padded[..., 2:]) * 0.5, 2 * side)

@@ -1,0 +1,41 @@
+"""A short-time Fourier transform that is exact at the edges and unaffected by zero padding."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+def frame_count(samples: Tensor, n_fft: int, hop: int) -> Tensor:
+    """How many frames of `stft` touch a signal of this many samples."""
+    return (samples + n_fft - 1) // hop
+
+
+def root_hann(n_fft: int, like: Tensor) -> Tensor:
+    return torch.arange(n_fft, dtype=like.dtype, device=like.device).mul(torch.pi / n_fft).sin()
+
+
+def stft(wave: Tensor, window: Tensor, hop: int) -> Tensor:
+    """`(..., time)` to `(..., frame, bin)`. Every sample lies under `n_fft / hop` frames."""
+    n_fft = len(window)
+    padded = pad(wave, (n_fft - hop, n_fft - hop + -wave.shape[-1] % hop))
+    hops = padded.unflatten(-1, (-1, hop))
+    count = hops.shape[-2] - n_fft // hop + 1
+    # Slices of whole hops give the same frames as `unfold`, with a much cheaper gradient.
+    frames = torch.cat([hops[..., k : k + count, :] for k in range(n_fft // hop)], -1)
+    return torch.fft.rfft(frames * window)
+
+
+def istft(spectrum: Tensor, window: Tensor, hop: int, samples: int) -> Tensor:
+    """The least-squares inverse of `stft`: `(..., frame, bin)` to `(..., samples)`."""
+    overlap = len(window) // hop
+    synthesis = window / window.square().view(overlap, hop).sum(0).repeat(overlap)
+    parts = (torch.fft.irfft(spectrum, len(window)) * synthesis).split(hop, -1)
+    count = spectrum.shape[-2] - overlap + 1
+    first, *rest = (part.narrow(-2, overlap - 1 - k, count) for k, part in enumerate(parts))
+    return sum(rest, first).flatten(-2)[..., :samples]
+
+
+def power(spectrum: Tensor) -> Tensor:
+    """`|X|²`, several times faster than through `abs`, and smooth at zero."""
+    real, imag = torch.view_as_real(spectrum).unbind(-1)
+    return torch.addcmul(real * real, imag, imag)

@@ -1,0 +1,1 @@
+"""Scoring enhanced recordings against clean ones."""

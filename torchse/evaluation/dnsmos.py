@@ -1,0 +1,27 @@
+"""Microsoft's DNSMOS, which predicts listeners' ratings without a clean reference."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from speechmos import dnsmos
+
+
+@functools.cache
+def _scorer() -> Any:
+    """`speechmos`'s scorer on one thread: it would take every core in every worker."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    folder = Path(dnsmos.__file__).with_name("dnsmos_models")
+    scorer = dnsmos.DNSMOS.__new__(dnsmos.DNSMOS)
+    scorer.onnx_sess = onnxruntime.InferenceSession(folder / "sig_bak_ovr.onnx", options)
+    scorer.p808_onnx_sess = onnxruntime.InferenceSession(folder / "model_v8.onnx", options)
+    return scorer
+
+
+def predict(wave: np.ndarray) -> dict[str, float]:
+    """The P.835 (`ovrl`, `sig`, `bak`) and P.808 ratings of 16 kHz audio."""
+    ratings = _scorer()(wave / max(1, np.abs(wave).max()), 16000, False)
+    return {name.removesuffix("_mos"): float(value) for name, value in ratings.items()}

@@ -1,0 +1,218 @@
+"""`torchse evaluate`: pair the files, score them on all cores, and take the means."""
+
+import functools
+import importlib.util
+import logging
+import statistics
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from torchse.audio.listing import Recording, find_recordings, is_single_file
+from torchse.audio.pairing import References
+from torchse.audio.reading import read_audio, resample
+from torchse.errors import AudioError, require, unknown
+from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Pair, Unscorable, measure
+from torchse.system import usable_cores
+from torchse.workers import Crash, Report, Work, scatter
+
+log = logging.getLogger(__name__)
+
+LENGTH_TOLERANCE = 0.1  # seconds; codecs pad this much, but a larger gap means a wrong pair
+
+
+@dataclass
+class Row:
+    """One estimate. `scores` and `missing` are by column, as in `stoi`, `noisy_stoi`, `stoi_gain`."""
+
+    file: str
+    reference: Path
+    estimate: Path
+    noisy: Path | None = None
+    rate: int = 0
+    seconds: float = 0.0
+    scores: dict[str, float] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    error: str | None = None  # why nothing could be scored
+
+
+@dataclass
+class Evaluation:
+    rows: list[Row]
+    metrics: list[str]
+    has_noisy: bool
+    unpaired: dict[str, dict[str, str]]  # the reason, by role and name
+    pesq_scale: str = ""
+
+    @property
+    def patterns(self) -> dict[str, str]:
+        """How each part of the summary names its columns."""
+        return {"mean": "{}"} | ({"noisy": "noisy_{}", "gain": "{}_gain"} if self.has_noisy else {})
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.unpaired["estimate"]) or any(row.error for row in self.rows)
+
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {"files": len(self.rows), "pesq_scale": self.pesq_scale}
+        for part, pattern in self.patterns.items():
+            columns = {name: pattern.format(name) for name in self.metrics}
+            values = {
+                n: [r.scores[c] for r in self.rows if c in r.scores] for n, c in columns.items()
+            }
+            summary[part] = {name: statistics.fmean(v) if v else None for name, v in values.items()}
+            summary["count" if part == "mean" else f"{part}_count"] = {
+                name: len(v) for name, v in values.items()
+            }
+        failures = {row.file: row.error for row in self.rows if row.error}
+        return summary | {"failed": failures, "unpaired": self.unpaired}
+
+
+def evaluate(
+    clean: Path,
+    estimate: Path,
+    noisy: Path | None = None,
+    metrics: Sequence[str] = ("standard",),
+    workers: int | None = None,
+) -> Evaluation:
+    """`metrics` holds names from `METRICS`, or the groups `standard` and `dnsmos`."""
+    names = metric_names(metrics)
+    require(workers is None or workers > 0, "workers must be positive")
+    rows, unpaired = _pair(clean, estimate, noisy)
+    for name in {"pystoi" for name in names if "stoi" in name}:
+        importlib.import_module(name)  # once, before the workers fork
+    order = sorted(range(len(rows)), key=lambda key: -_size(rows[key].estimate))
+    start = functools.partial(_start, names)
+    fork = "torch" not in sys.modules or not sys.modules["torch"].cuda.is_initialized()
+    tqdm.monitor_interval = 0  # no thread, since workers are forked
+    results = scatter(start, ({key: rows[key]} for key in order), workers or usable_cores(), fork)
+    for key, result in tqdm(results, "scoring", len(rows), unit="file", leave=False, disable=None):
+        assert key is not None
+        if isinstance(result, Crash):
+            rows[key].error = result.cause
+        else:
+            rows[key] = result
+        if rows[key].error:
+            log.warning("failed: %s: %s", rows[key].file, rows[key].error)
+    return Evaluation(rows, names, noisy is not None, unpaired, _unmix_pesq(rows))
+
+
+def metric_names(wanted: Sequence[str]) -> list[str]:
+    groups = {"standard": STANDARD, "dnsmos": tuple(DNSMOS)} | {name: (name,) for name in METRICS}
+    for name in set(wanted) - groups.keys():
+        raise unknown("metric", name, groups)
+    names = list(dict.fromkeys(name for group in wanted for name in groups[group]))
+    if DNSMOS.keys() & names:
+        installed = all(map(importlib.util.find_spec, ("speechmos", "onnxruntime", "librosa")))
+        require(installed, "DNSMOS is an extra: in the repository, run pip install '.[dnsmos]'")
+    return names
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _pair(
+    clean: Path, estimate: Path, noisy: Path | None
+) -> tuple[list[Row], dict[str, dict[str, str]]]:
+    references, estimates = find_recordings(clean), find_recordings(estimate)
+    inputs = find_recordings(noisy) if noisy else []
+    clean_index, noisy_index = References(references), References(inputs)
+    unpaired: dict[str, dict[str, str]] = {"estimate": {}, "clean": {}, "noisy": {}}
+
+    def partner(source: Path, among: list[Recording], index: References, name: str) -> Path:
+        are_files = is_single_file(source) and is_single_file(estimate)
+        return (among[0] if are_files else index.match(name)).path
+
+    rows = []
+    for recording in estimates:
+        role = "estimate"
+        try:
+            reference = partner(clean, references, clean_index, recording.name)
+            rows.append(Row(recording.name, reference, recording.path))
+            role = "noisy"
+            rows[-1].noisy = noisy and partner(noisy, inputs, noisy_index, recording.name)
+        except LookupError as error:
+            unpaired[role][recording.name] = str(error)
+    require(bool(rows), f"no file in {estimate} pairs with one in {clean}")
+    used = {row.reference for row in rows}
+    unpaired["clean"] = {r.name: "no estimate" for r in references if r.path not in used}
+    lacking = {"estimate": "a reference", "clean": "an estimate", "noisy": "a noisy input"}
+    for role, names in unpaired.items():
+        if names:
+            examples = ", ".join(list(names)[:3])
+            log.warning("unpaired: %d without %s, such as %s", len(names), lacking[role], examples)
+    return rows, unpaired
+
+
+def _start(metrics: list[str], number: int) -> Work:
+    def work(rows: dict[int, Row], report: Report) -> None:
+        for key, row in rows.items():
+            try:
+                _score(row, metrics)
+            except AudioError as error:
+                row.error = str(error)
+            report(key, row)
+
+    return work
+
+
+def _score(row: Row, metrics: list[str]) -> None:
+    try:
+        clean, row.rate = read_audio(row.reference)
+    except AudioError as error:
+        raise AudioError(f"its reference {row.reference}: {error}") from error
+    row.seconds = clean.shape[1] / row.rate
+    _measure(row, "", _pairs(clean, row.rate, row.estimate), metrics)
+    if row.noisy:
+        try:
+            _measure(row, "noisy_", _pairs(clean, row.rate, row.noisy), metrics)
+        except AudioError as error:
+            row.missing |= {f"noisy_{name}": str(error) for name in metrics}
+    for name in metrics:
+        if name in row.scores and f"noisy_{name}" in row.scores:
+            row.scores[f"{name}_gain"] = row.scores[name] - row.scores[f"noisy_{name}"]
+
+
+def _pairs(clean: np.ndarray, rate: int, path: Path) -> list[Pair]:
+    """Channel by channel. Where only one side has several, its first is the reference microphone."""
+    other, other_rate = read_audio(path)
+    other = resample(other, other_rate, rate)
+    seconds = other.shape[1] / rate, clean.shape[1] / rate
+    if abs(seconds[0] - seconds[1]) > LENGTH_TOLERANCE:
+        raise AudioError("it lasts {:.2f} s, but its reference {:.2f} s".format(*seconds))
+    if len(other) != len(clean) and min(len(other), len(clean)) > 1:
+        raise AudioError(f"it has {len(other)} channels, but its reference {len(clean)}")
+    samples = min(other.shape[1], clean.shape[1])
+    return [
+        Pair(c[:samples].astype(np.float64), o[:samples].astype(np.float64), rate)
+        for c, o in zip(clean, other, strict=False)
+    ]
+
+
+def _measure(row: Row, prefix: str, pairs: list[Pair], metrics: list[str]) -> None:
+    pairs = [pair for pair in pairs if pair.clean.any()] or pairs
+    for name in metrics:
+        try:
+            row.scores[prefix + name] = statistics.fmean(measure(name, pair) for pair in pairs)
+        except Unscorable as reason:
+            row.missing[prefix + name] = str(reason)
+
+
+def _unmix_pesq(rows: list[Row]) -> str:
+    """Keep `pesq` on one scale, and name it."""
+    if all(row.rate < 16000 for row in rows):
+        return "narrow-band MOS-LQO"
+    for row in rows:
+        if row.rate < 16000 and "pesq" in row.scores:
+            row.missing["pesq"] = "a narrow-band file in a wide-band corpus: see pesq_nb"
+        if row.rate < 16000:
+            row.scores = {
+                k: v for k, v in row.scores.items() if k not in ("pesq", "noisy_pesq", "pesq_gain")
+            }
+    return "wide-band MOS-LQO"

@@ -1,0 +1,1 @@
+"""Recipes: mixing, training, enhancing and scoring from one YAML file."""

@@ -1,0 +1,1 @@
+"""The methods: the maths as functions, and a thin `Stage` on top of each."""

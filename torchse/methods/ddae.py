@@ -1,0 +1,46 @@
+"""DDAE: the deep denoising autoencoder of Wu et al., from noisy to clean log-power spectra."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+
+from torchse.dsp.masked import neighbours
+from torchse.dsp.stft import power
+from torchse.errors import require
+from torchse.methods.features import log_levels
+from torchse.methods.stage import Stage
+
+HIDDEN = (1200, 300, 300, 514, 300, 300, 1200)
+
+
+class DDAE(Stage):
+    """Seven fully connected hidden layers, frame by frame, with the noisy phase.
+
+    The output layer gives the drop from the noisy log power to the clean one, `2 softplus(-z)`.
+    Predicting the clean log power outright would blur the harmonics of clean speech too.
+    """
+
+    context: int = 1  # frames that it sees on each side
+
+    def build(self) -> None:
+        require(0 <= self.context <= 32, "context must be from 0 to 32 frames")
+        bins = self.framing.bins
+        self.frames = nn.Linear((2 * self.context + 1) * bins, HIDDEN[0], bias=False)
+        self.background = nn.Linear(bins, HIDDEN[0])
+        sizes = itertools.pairwise([*HIDDEN, bins])
+        self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in sizes)
+        for layer in self.layers[:-1]:
+            nn.init.kaiming_normal_(layer.weight)
+
+    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        level, _, floor = log_levels(power(estimate), valid)
+        features = torch.cat(neighbours((level - floor) * valid, self.context), -1)
+        hidden = self.frames(features) + self.background(floor / 2)
+        for layer in self.layers:
+            hidden = layer(hidden.relu_())
+        return estimate * torch.sigmoid(hidden.to(level.dtype))
+
+    def weights(self) -> dict[str, Tensor]:
+        """In half precision, which keeps the checkpoint small."""
+        return {name: tensor.half() for name, tensor in super().weights().items()}

@@ -1,0 +1,157 @@
+"""Enhancement by factorising the magnitude spectrogram into a speech part and a noise part."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from torchse.dsp.masked import frame_mean, smooth_bins, smooth_frames
+from torchse.dsp.stft import power
+from torchse.errors import require
+from torchse.methods.enmf import ENMF, block_penalty
+from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, joined, normalised, scattered
+from torchse.methods.noise import track_noise
+from torchse.methods.stage import Stage, Tunable
+from torchse.methods.wiener import with_floor
+
+RAYLEIGH_MEAN = 0.886  # the mean magnitude of complex Gaussian noise of unit power
+
+
+def separate(
+    magnitude: Tensor,
+    tracked: Tensor,
+    speech: Factors,
+    noise: Factors,
+    tie: Tensor,
+    beta: int,
+    iterations: int,
+) -> tuple[Tensor, Tensor]:
+    """The parts `S` and `N` that minimise `(1 - tie) D(V | S + N) + tie D(tracked | N)`.
+
+    Without the second term, speech leaks into the noise atoms, which no penalty holds back.
+    """
+    for _ in range(iterations):
+        speech.look_ahead()
+        noise.look_ahead()
+        noise_part = noise.model()
+        for_speech = Slopes.of(magnitude, speech.model() + noise_part, beta)
+        for_noise = for_speech.plus(Slopes.of(tracked, noise_part, beta), tie)
+        for factors, slopes in ((speech, for_speech), (noise, for_noise)):
+            # Both factors move on the same slopes, which halves the products. Only one of them
+            # may then correct the scale, so the atoms are normalised.
+            before = factors.activations
+            factors.update_activations(slopes)
+            if factors.free:
+                after, factors.activations = factors.activations, before
+                factors.update_atoms(slopes)
+                factors.activations, factors.atoms = after, normalised(factors.atoms)
+    return speech.model(), noise.model()
+
+
+class SeparationStage(Stage):
+    """Each source has trained atoms, atoms learnt from the recording, or both.
+
+    The dictionaries are stored as logarithms, so that gradient steps keep them positive.
+    """
+
+    speech_atoms: int = 0  # trained; `torchse train` sets these two
+    noise_atoms: int = 0
+    free_speech_atoms: int = 0  # learnt from the recording
+    free_noise_atoms: int = 4
+    iterations: int = 15
+    noise_seconds: float = 2.0  # how far the noise tracker looks
+    tie: Tunable = 0.5  # from 0 to 1: how closely the noise part follows the tracker
+    sparsity: Tunable = 0.0
+    noise_scale: Tunable = 1.0  # over 1 removes more noise, and more speech
+    exponent: Tunable = 2.0  # of the gain S^p / (S^p + N^p)
+    smoothing: Tunable = 0.2  # the weight of each neighbouring frame in S
+    floor_db: Tunable = -20.0
+
+    def build(self) -> None:
+        sizes = self.speech_atoms, self.noise_atoms, self.free_speech_atoms, self.free_noise_atoms
+        require(0 <= min(sizes) <= max(sizes) <= 2**14, "atoms number from 0 to 16384")
+        require(self.noise_atoms + self.free_noise_atoms > 0, "the noise needs atoms")
+        require(0 <= self.tie <= 1, "tie must be between 0 and 1")
+        require(self.floor_db <= 0, "floor_db can't be above 0")
+        require(
+            min(self.iterations, self.noise_seconds, self.noise_scale) > 0,
+            "iterations, noise_seconds and noise_scale must be positive",
+        )
+        self.log_atoms = nn.ParameterDict()
+        for source, count in (("speech", self.speech_atoms), ("noise", self.noise_atoms)):
+            if count:
+                self.set_atoms(source, scattered(torch.ones(1, self.framing.bins), count))
+        self.factoriser(1)  # checks its settings
+
+    def atoms(self, source: str) -> Tensor | None:
+        """The trained dictionary of `speech` or `noise`, `(atom, bin)`."""
+        return self.log_atoms[source].softmax(-1) if source in self.log_atoms else None
+
+    def set_atoms(self, source: str, atoms: Tensor) -> None:
+        self.log_atoms[source] = nn.Parameter(atoms.clamp_min(FLOOR).log())
+        setattr(self, f"{source}_atoms", len(atoms))
+
+    def factoriser(self, atoms: int) -> NMF:
+        """What learns a dictionary of about this size for the stage."""
+        raise NotImplementedError
+
+    def penalty(self, magnitude: Tensor, valid: Tensor) -> Callable[[Tensor], Tensor]:
+        """The gradient of the sparsity term on the speech activations."""
+        raise NotImplementedError
+
+    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        observed = power(estimate)
+        magnitude = (observed + 1e-8).sqrt()
+        span = self.framing.frames(self.noise_seconds)
+        tracked = RAYLEIGH_MEAN * track_noise(observed, valid, span).sqrt()
+        excess = (magnitude - tracked).relu() + 0.1 * magnitude
+        free_speech = self.free_speech_atoms or (0 if self.speech_atoms else 16)
+        speech = self._start("speech", excess, free_speech, valid)
+        speech.penalty = self.penalty(magnitude, valid)
+        noise = self._start(
+            "noise", torch.minimum(tracked, 3 * magnitude), self.free_noise_atoms, valid
+        )
+        beta = self.factoriser(1).beta
+        tie = self.tie.clamp(0, 1).to(magnitude.dtype)
+        speech_part, noise_part = separate(
+            magnitude, tracked, speech, noise, tie, beta, self.iterations
+        )
+        speech_part = smooth_frames(speech_part * valid, self.smoothing.clamp(0, 0.4))
+        log_ratio = (speech_part / (noise_part * self.noise_scale.abs()) + FLOOR).log()
+        return estimate * with_floor(torch.sigmoid(log_ratio * self.exponent), self.floor_db)
+
+    def _start(self, source: str, guess: Tensor, free: int, valid: Tensor) -> Factors:
+        learnt = scattered(frame_mean(guess, valid), free) if free else None
+        atoms = joined(self.atoms(source), learnt)
+        return Factors(Factors.even(guess, atoms), atoms, free, rows=valid)
+
+
+class NMFStage(SeparationStage):
+    """Plain dictionaries, with an L1 penalty on the speech activations."""
+
+    beta: int = 1
+
+    def factoriser(self, atoms: int) -> NMF:
+        return NMF(atoms, self.beta)
+
+    def penalty(self, magnitude: Tensor, valid: Tensor) -> Callable[[Tensor], Tensor]:
+        level = frame_mean(magnitude.mean(-1, keepdim=True), valid)
+        weight = self.sparsity.abs() * (level + FLOOR) ** (self.beta - 1)
+        return lambda _: weight
+
+
+class ENMFStage(SeparationStage):
+    """Local dictionaries, of which each frame of speech may use only a few."""
+
+    block_size: int = 4
+    concentration: float = 0.05  # in training: the pull of a block's atoms towards its centre
+    sparsity: Tunable = 0.02
+    softness: Tunable = 0.02  # a block below this share of the frame counts as switched off
+
+    def factoriser(self, atoms: int) -> NMF:
+        blocks = -(-atoms // max(self.block_size, 1))
+        return ENMF(blocks, self.block_size, concentration=self.concentration)
+
+    def penalty(self, magnitude: Tensor, valid: Tensor) -> Callable[[Tensor], Tensor]:
+        totals = magnitude.sum(-1, keepdim=True)
+        return block_penalty(totals, self.block_size, self.sparsity.abs(), self.softness.abs())

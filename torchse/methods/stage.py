@@ -1,0 +1,123 @@
+"""The one shape that every method has."""
+
+import dataclasses
+from typing import Annotated, Any, ClassVar, dataclass_transform
+
+import torch
+from torch import Tensor, nn
+
+from torchse.errors import check_kind, require
+
+Tunable = Annotated[Any, "a number that becomes a parameter"]
+"""Marks a setting that is given and saved as a plain number, but that gradients can tune."""
+
+BUILT_IN = {
+    "wiener": "torchse.methods.wiener.Wiener",
+    "nmf": "torchse.methods.separation.NMFStage",
+    "enmf": "torchse.methods.separation.ENMFStage",
+    "ddae": "torchse.methods.ddae.DDAE",
+    "rdae": "torchse.methods.rdae.RDAE",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """The sample rate and STFT that all stages of a cascade share."""
+
+    sample_rate: int = 16000
+    n_fft: int = 512
+    hop: int = 256
+
+    def __post_init__(self) -> None:
+        whole = all(type(value) is int and value > 0 for value in dataclasses.astuple(self))
+        require(whole, "sample_rate, n_fft and hop must be positive whole numbers")
+        require(
+            self.n_fft % (2 * self.hop) == 0 and self.n_fft <= 2**16,
+            "n_fft must be an even multiple of hop, and at most 65536",
+        )
+
+    @property
+    def bins(self) -> int:
+        return self.n_fft // 2 + 1
+
+    def frames(self, seconds: float) -> int:
+        return max(1, round(seconds * self.sample_rate / self.hop))
+
+    def __str__(self) -> str:
+        return f"{self.sample_rate} Hz, n_fft {self.n_fft}, hop {self.hop}"
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True)
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Stage(nn.Module):
+    """Takes the noisy spectrum and the estimate so far, and returns a better estimate.
+
+    A subclass declares its settings as annotated fields with defaults, makes any layers in `build`,
+    and defines `forward`. It keeps no state between calls.
+    """
+
+    defined: ClassVar[dict[str, type["Stage"]]] = {}
+    framing: Framing = Framing()
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
+        for name in cls.tunables():
+            if name in vars(cls):
+                delattr(cls, name)  # the default would hide the parameter
+        Stage.defined[cls.name()] = cls
+
+    def __post_init__(self) -> None:
+        given = {name: vars(self).pop(name) for name in self.defaults()}
+        nn.Module.__init__(self)
+        for name, default in self.defaults().items():
+            value = given[name]
+            check_kind(name, value, default)
+            tunable = name in self.tunables()
+            setattr(self, name, nn.Parameter(torch.tensor(float(value))) if tunable else value)
+        self.build()
+
+    def build(self) -> None:
+        """Check the settings and make the layers."""
+
+    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        """Spectra are complex `(batch, frame, bin)`, of waves scaled to an RMS of 1.
+
+        `valid` is `(batch, frame, 1)`: 1 on a clip's own frames and 0 on padding, where both
+        spectra are 0. The first stage's `estimate` is `noisy`.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def name(cls) -> str:
+        """What YAML files and checkpoints call this stage."""
+        path = f"{cls.__module__}.{cls.__qualname__}"
+        return next((name for name, target in BUILT_IN.items() if target == path), path)
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {f.name: f.default for f in dataclasses.fields(cls) if f.name != "framing"}
+
+    @classmethod
+    def tunables(cls) -> list[str]:
+        return [f.name for f in dataclasses.fields(cls) if f.type in (Tunable, "Tunable")]
+
+    def settings(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.defaults()}
+        return values | {name: float(f"{values[name].item():.7g}") for name in self.tunables()}
+
+    def weights(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint holds: all but the tunable settings."""
+        return {name: t for name, t in self.state_dict().items() if name not in self.tunables()}
+
+
+class RecursiveStage(Stage):
+    """A stage, such as an adaptive filter, whose state runs on from one window to the next."""
+
+    def advance(
+        self, noisy: Tensor, estimate: Tensor, valid: Tensor, state: Any
+    ) -> tuple[Tensor, Any]:
+        """The better estimate and the state after these frames. `state` starts as `None`."""
+        raise NotImplementedError
+
+    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        return self.advance(noisy, estimate, valid, None)[0]

@@ -1,0 +1,64 @@
+"""The statistical baseline: a Wiener gain from a decision-directed a priori SNR."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchse.dsp.masked import neighbours, smooth_bins
+from torchse.dsp.stft import power
+from torchse.errors import require
+from torchse.methods.noise import track_noise
+from torchse.methods.stage import Stage, Tunable
+
+
+def decision_directed(
+    snr: Tensor, valid: Tensor, smoothing: Tensor | float, spread: Tensor | float, sweeps: int
+) -> Tensor:
+    """The a priori SNR `ξ`, from the a posteriori SNR `γ`:
+
+    `ξ_t = α (S_{t-1} + S_{t+1}) / 2 + (1 - α) max(γ_t - 1, 0)`, with `S = (ξ / (1 + ξ))² γ`.
+
+    Ephraim and Malah's rule looks back only, so it lags at onsets and runs frame by frame. This
+    form looks both ways, and is solved by a few sweeps over all frames at once. `spread` is the
+    weight of each neighbouring bin in `S`.
+    """
+    snr = snr * valid
+    prior = (snr - 1).relu()
+    instant = prior * (1 - smoothing)
+    for _ in range(sweeps):
+        before, _, after = neighbours((prior / (prior + 1)).square() * snr)
+        prior = instant + smooth_bins(before + after, spread) * (smoothing / 2)
+    return prior
+
+
+def with_floor(gain: Tensor, floor_db: Tensor) -> Tensor:
+    """Map gains from `[0, 1]` to `[floor, 1]`, which unlike a clamp keeps their gradients."""
+    floor = torch.exp(floor_db.clamp_max(0) * (math.log(10) / 20))
+    return torch.addcmul(floor, gain, 1 - floor)
+
+
+class Wiener(Stage):
+    """Needs no training, and suits noise that changes slowly."""
+
+    noise_seconds: float = 4.0  # how far the noise tracker looks
+    speech_snr: float = 10.0  # the SNR at which the tracker expects speech
+    noise_scale: Tunable = 1.3  # higher removes more noise, and more speech
+    smoothing: Tunable = 0.95
+    spread: Tunable = 0.05
+    sweeps: int = 3
+    floor_db: Tunable = -17.0
+
+    def build(self) -> None:
+        require(0 <= self.smoothing <= 1, "smoothing must be between 0 and 1")
+        require(self.floor_db <= 0, "floor_db can't be above 0")
+        positive = min(self.noise_seconds, self.speech_snr, self.noise_scale) > 0
+        require(positive, "noise_seconds, speech_snr and noise_scale must be positive")
+
+    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        observed = power(estimate)
+        span = self.framing.frames(self.noise_seconds)
+        noise = track_noise(observed, valid, span, self.speech_snr) * self.noise_scale.abs()
+        smoothing, spread = self.smoothing.clamp(0, 1), self.spread.clamp(0, 0.5)
+        prior = decision_directed(observed / noise, valid, smoothing, spread, self.sweeps)
+        return estimate * with_floor(prior / (prior + 1), self.floor_db)

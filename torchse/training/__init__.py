@@ -1,0 +1,1 @@
+"""Training: corpora, mixing, losses, dictionaries and the gradient loop."""

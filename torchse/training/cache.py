@@ -1,0 +1,100 @@
+"""Decoding a corpus once into a memory-mapped file, so that it can be larger than memory."""
+
+import hashlib
+import itertools
+import json
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from torchse.audio.listing import Recording, find_recordings
+from torchse.audio.pairing import References
+from torchse.audio.reading import read_audio, resample
+from torchse.errors import AudioError, require
+from torchse.system import atomic, usable_cores
+from torchse.training.corpus import Clip, Corpus
+
+log = logging.getLogger(__name__)
+
+Tracks = Sequence[Recording]  # one recording, or a noisy one and its clean reference
+
+
+def cached_corpus(source: Path, sample_rate: int, cache: Path) -> Corpus:
+    return _cached([(one,) for one in find_recordings(source)], sample_rate, cache)
+
+
+def cached_pairs(noisy: Path, clean: Path, sample_rate: int, cache: Path) -> Corpus:
+    references = References(find_recordings(clean))
+    pairs = []
+    for recording in find_recordings(noisy):
+        try:
+            pairs.append((recording, references.match(recording.name)))
+        except LookupError as error:
+            log.warning("skipped %s: %s", recording.path, error)
+    require(bool(pairs), f"no file in {noisy} has a namesake in {clean}")
+    return _cached(pairs, sample_rate, cache)
+
+
+def _cached(items: Sequence[Tracks], sample_rate: int, cache: Path) -> Corpus:
+    key = hashlib.sha256(str(sample_rate).encode())
+    for recording in itertools.chain.from_iterable(items):
+        status = recording.path.stat() if recording.path.exists() else None
+        stamp = status and (status.st_size, status.st_mtime_ns)
+        key.update(os.fsencode(f"{recording.name}{stamp}"))
+    index, samples = (cache / f"{key.hexdigest()[:16]}.{suffix}" for suffix in ("json", "f16"))
+    if not (index.exists() and samples.exists()):
+        _write(items, sample_rate, index, samples)
+    clips = [Clip(*clip) for clip in json.loads(index.read_text())]
+    tracks = np.memmap(samples, np.float16, "r").view(np.ndarray).reshape(-1, len(items[0]))
+    return Corpus(tracks, clips, sample_rate)
+
+
+def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path) -> None:
+    groups = _groups([tracks[0].name for tracks in items])
+    clips, start, cores = [], 0, usable_cores()
+    with atomic(samples) as part, part.open("wb") as file, ThreadPoolExecutor(cores) as pool:
+        # A few files at a time, since `map` would run ahead and hold the corpus in memory.
+        decoded = itertools.chain.from_iterable(
+            pool.map(_decode, items[k : k + 4 * cores], itertools.repeat(sample_rate))
+            for k in range(0, len(items), 4 * cores)
+        )
+        for group, audio in zip(tqdm(groups, "decoding", disable=None), decoded, strict=True):
+            if audio is not None:
+                file.write(audio.tobytes())
+                clips.append((group, start, len(audio)))
+                start += len(audio)
+        require(bool(clips), f"no usable audio in {items[0][0].root}")
+    with atomic(index) as part:
+        part.write_text(json.dumps(clips))
+
+
+def _groups(names: Sequence[str]) -> list[str]:
+    """The first part of the paths in which they differ: a speaker's folder, or else the file."""
+    paths = [name.split("/") for name in names]
+    shared = len(os.path.commonprefix(paths))
+    return [parts[min(shared, len(parts) - 1)] for parts in paths]
+
+
+def _decode(tracks: Tracks, sample_rate: int) -> np.ndarray | None:
+    """`(time, track)` in float16 with a peak of 1, from each recording's loudest channel."""
+    try:
+        waves, channel = [], None
+        for recording in tracks:
+            audio, rate = read_audio(recording.path)
+            channel = int(audio.std(1).argmax()) if channel is None else channel
+            waves.append(resample(audio[None, min(channel, len(audio) - 1)], rate, sample_rate)[0])
+        shortest = min(map(len, waves))
+        if max(map(len, waves)) - shortest > 0.1 * sample_rate:
+            raise AudioError("it differs in length from its clean reference")
+        stacked = np.stack([wave[:shortest] for wave in waves], axis=1)
+        if not stacked.any():
+            raise AudioError("it is silent")
+    except AudioError as error:
+        log.warning("skipped %s: %s", tracks[0].path, error)
+        return None
+    return (stacked / np.abs(stacked).max()).astype(np.float16)

@@ -1,0 +1,56 @@
+"""Muon for weight matrices, beside Adam for everything else."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Push every singular value towards 1, by five quintic Newton-Schulz steps."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    """Nesterov momentum, orthogonalised and scaled to the size of an Adam step.
+
+    `torch.optim.Muon` takes no convolution kernels and always iterates in bfloat16, which many CPUs
+    only emulate.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 0.05)
+                update = orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(
+                    update.view_as(weight), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5
+                )
+
+
+def optimisers(model: nn.Module, lr: float, weight_decay: float) -> list[torch.optim.Optimizer]:
+    """Muon for the layers' matrices; Adam, without decay, for biases, dictionaries and settings."""
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            is_matrix = parameter.ndim > 1 and name.rpartition(".")[2].startswith("weight")
+            (matrices if is_matrix else others).append(parameter)
+    chosen: list[torch.optim.Optimizer] = [Muon(matrices, lr, weight_decay)] if matrices else []
+    return [*chosen, torch.optim.Adam(others, lr, betas=(0.9, 0.99))] if others else chosen

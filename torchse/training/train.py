@@ -1,0 +1,209 @@
+"""`torchse train`: from a model, corpora and settings to a folder that works as a model."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import yaml
+
+from torchse import checkpoint, config
+from torchse.devices import choose_device
+from torchse.enhancer import Enhancer
+from torchse.errors import UsageError, check_kind, require, unknown
+from torchse.methods.separation import SeparationStage
+from torchse.models import load
+from torchse.paths import CONF
+from torchse.system import atomic
+from torchse.training import processes
+from torchse.training.cache import cached_corpus, cached_pairs
+from torchse.training.corpus import Corpus
+from torchse.training.dictionary import DictionarySettings, learn_dictionary
+from torchse.training.loop import RESUME_FILE, Batches, LoopSettings, Trainer
+from torchse.training.mixing import Mixer, MixSettings, Pairs
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SETTINGS_FILE = "settings.yaml"
+MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
+PRESETS = {"nmf": "dictionary", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
+
+
+@dataclass(frozen=True)
+class Sources:
+    speech: Path | None = None
+    noise: Path | None = None
+    clean: Path | None = None
+    noisy: Path | None = None
+
+    def given(self) -> dict[str, Path]:
+        return {name: Path(path) for name, path in vars(self).items() if path is not None}
+
+
+def train(
+    model: str,
+    sources: Sources,
+    out: Path,
+    settings: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> None:
+    """`settings` has dotted keys: `train` picks a preset from `conf/train`, the keys of that preset
+    and of `data` change it, and all others are the model's."""
+    plan, model_settings = _resolve(model, dict(settings or {}))
+    for path in sources.given().values():
+        require(path.exists(), f"no such file or folder: {path}")
+    chosen, description = choose_device(device)
+    with processes.joined(chosen) as chosen, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(plan["seed"])
+        fresh = {"weights": None} if plan.get("from_scratch") else {}
+        enhancer = load(model, **fresh | model_settings)
+        log.info("training on %s", description)
+        record = {"model": model, "model_settings": model_settings, **plan}
+        record |= {name: str(path.resolve()) for name, path in sources.given().items()}
+        run = _fit_dictionaries if plan["method"] == "dictionary" else _descend
+        with processes.first_goes_first():
+            _claim(out, record)
+        run(enhancer, sources, out, plan, chosen)
+    log.info("trained model: %s", out)
+
+
+def _resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    presets = config.options("train")
+    name = str(settings.pop("train", PRESETS.get(model, "finetune")))
+    if name not in presets:
+        raise unknown("training preset", name, presets)
+    plan = config.compose(presets[name])
+    if plan["method"] == "gradient":
+        plan["data"] = config.read_yaml(CONF / "data" / "mixed.yaml")
+    known, model_settings = config.flatten(plan), {}
+    for key, value in config.flatten(settings).items():
+        group, _, leaf = key.rpartition(".")
+        if key in known:
+            check_kind(key, value, known[key])
+            (plan[group] if group else plan)[leaf] = value
+        elif group in plan or not _is_model_setting(model, key.removeprefix("model.")):
+            raise unknown("setting", key, [*known, *_model_settings(model)])
+        else:
+            model_settings[key.removeprefix("model.")] = value
+    for key in (
+        "steps",
+        "minutes",
+        "batch_size",
+        "batches",
+        "validate_every",
+        "validation_clips",
+        "decay_share",
+        "lr",
+    ):
+        value = plan.get(key)
+        require(
+            value is None or isinstance(value, int | float) and value > 0,
+            f"{key} must be a positive number",
+        )
+    return plan, model_settings
+
+
+def _model_settings(model: str) -> set[str]:
+    stages = load(model, weights=None).stages
+    return {"weights", *vars(stages[0].framing)}.union(*(stage.defaults() for stage in stages))
+
+
+def _is_model_setting(model: str, key: str) -> bool:
+    return key.rpartition(".")[2] in _model_settings(model)
+
+
+def _claim(out: Path, record: dict[str, Any]) -> None:
+    """Record the settings, unless `out` holds a model that was trained with other ones."""
+    file = out / SETTINGS_FILE
+    require(not out.is_file(), f"{out} is a file, not a folder")
+    if (out / checkpoint.FILE_NAME).exists() or (out / RESUME_FILE).exists():
+        require(file.exists(), f"{out} already holds a model: choose another --out")
+        before, now = config.flatten(yaml.safe_load(file.read_bytes())), config.flatten(record)
+        free = MAY_CHANGE if record["method"] == "gradient" else ("cache",)
+        changed = sorted(k for k in before | now if before.get(k) != now.get(k) and k not in free)
+        require(
+            not changed,
+            f"{out} holds a run with another {', '.join(changed)}: choose another --out",
+        )
+    if processes.rank() == 0:
+        with atomic(file) as part:
+            part.write_text(yaml.safe_dump(record, sort_keys=False))
+
+
+def _pick(kind: type[T], plan: Mapping[str, Any]) -> T:
+    return kind(**{field.name: plan[field.name] for field in dataclasses.fields(kind)})  # type: ignore[arg-type]
+
+
+def _corpora(
+    model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any]
+) -> dict[str, Corpus]:
+    cache, given = Path(plan["cache"] or out / "cache"), sources.given()
+    with processes.first_goes_first():
+        if "noisy" in given:
+            corpora = {
+                "pairs": cached_pairs(given["noisy"], given["clean"], model.sample_rate, cache)
+            }
+        else:
+            corpora = {
+                name: cached_corpus(path, model.sample_rate, cache) for name, path in given.items()
+            }
+    groups = set[str]().union(*(corpus.group_lengths() for corpus in corpora.values()))
+    for name in _holdout(plan) - groups:
+        raise unknown("folder in `holdout`,", name, groups)
+    return corpora
+
+
+def _holdout(plan: Mapping[str, Any]) -> set[str]:
+    return set(map(str, plan["holdout"]))
+
+
+def _fit_dictionaries(
+    model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any], device: torch.device
+) -> None:
+    given = sources.given()
+    require(
+        bool(given) and given.keys() <= {"speech", "noise"},
+        "dictionaries are learnt from --speech, --noise or both; for pairs, add train=finetune",
+    )
+    stages = [stage for stage in model.stages if isinstance(stage, SeparationStage)]
+    require(bool(stages), "the model has no dictionaries")
+    require(processes.count() == 1, "dictionaries are learnt in one process, without torchrun")
+    if (out / checkpoint.FILE_NAME).exists():
+        return
+    for source, corpus in _corpora(model, sources, out, plan).items():
+        require(plan["atoms"][source] > 0, f"atoms.{source} must be positive")
+        for stage in stages:
+            nmf, settings = stage.factoriser(plan["atoms"][source]), _pick(DictionarySettings, plan)
+            atoms = learn_dictionary(corpus.without(_holdout(plan)), model, nmf, settings, device)
+            stage.set_atoms(source, atoms.cpu())
+    checkpoint.save(model, out)
+
+
+def _descend(
+    model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any], device: torch.device
+) -> None:
+    if sources.given().keys() not in ({"speech", "noise"}, {"clean", "noisy"}):
+        raise UsageError("this model trains on --speech with --noise, or on --clean with --noisy")
+    for label in map(str, plan["freeze"]):
+        frozen = [s for i, s in enumerate(model.stages) if label in (str(i), s.name())]
+        if not frozen:
+            raise unknown("stage", label, (stage.name() for stage in model.stages))
+        for stage in frozen:
+            stage.requires_grad_(False)
+    trainer = Trainer(model, _pick(LoopSettings, plan), device, out)
+    splits = {
+        name: corpus.split(_holdout(plan), plan["validation_share"])
+        for name, corpus in _corpora(model, sources, out, plan).items()
+    }
+
+    def batches(part: int) -> Batches:
+        if "pairs" in splits:
+            return Pairs(splits["pairs"][part], plan["data"]["seconds"], device)
+        mixing = _pick(MixSettings, plan["data"])
+        return Mixer(splits["speech"][part], splits["noise"][part], mixing, device)
+
+    trainer.run(batches(0), batches(1))
