@@ -1,5 +1,7 @@
 """YAML files and `key=value` overrides. Hydra is slow to import, so it loads only when needed."""
 
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -44,7 +46,7 @@ def parse_overrides(overrides: Iterable[str]) -> list[Any]:
             parsed.append(parser.parse_overrides([text])[0])
         except HydraException as error:
             raise UsageError(
-                f"can't parse '{text}': quote a value that has special characters, as key=\"'a (1)'\""
+                f"can't parse '{text}': quote special characters, as in key=\"'a (1)'\""
             ) from error
     return parsed
 
@@ -62,7 +64,7 @@ def override_values(overrides: Iterable[str]) -> dict[str, Any]:
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
@@ -72,16 +74,22 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
-    """A YAML file with its Hydra defaults and overrides applied. It may use the groups in `conf/`."""
+    """A YAML file with Hydra's defaults and overrides applied. It may use the groups in `conf/`."""
     import hydra
     from hydra.errors import HydraException
 
-    search = f"hydra.searchpath=['file://{CONF}']"
+    folders = (f"file://{folder}".replace("'", "\\'") for folder in (path.parent.absolute(), CONF))
+    search = "hydra.searchpath=['{}','{}']".format(*folders)
     try:
-        with hydra.initialize_config_dir(str(path.parent.absolute()), version_base="1.3"):
-            config = hydra.compose(path.name, [*overrides, search])
-        return cast(
-            dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            # Hydra takes only names that end in .yaml, so it gets a copy, and the siblings by path.
+            shutil.copyfile(path, Path(folder) / "__main__.yaml")
+            with hydra.initialize_config_dir(folder, version_base="1.3"):
+                config = hydra.compose("__main__", [*overrides, search])
+        settings = OmegaConf.to_container(config, resolve=False)
+        missing = [key for key, value in flatten(cast(Any, settings)).items() if value == "???"]
+        if not missing:
+            return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         raise UsageError(f"in {path}: {one_line(error)}") from error
+    raise UsageError(f"give a value for {' and '.join(missing)}, as in {missing[0]}=...")

@@ -54,7 +54,7 @@ class Enhancer(nn.Module):
     def forward(
         self, wave: Tensor, lengths: Tensor | None = None, carry: Carry | None = None
     ) -> Tensor:
-        """`(batch, time)` to `(batch, time)`. Samples past `lengths` are ignored, and come out 0."""
+        """`(batch, time)` to `(batch, time)`. Samples past `lengths` are ignored and come out 0."""
         require(wave.ndim == 2, f"expected a (batch, time) tensor, not {tuple(wave.shape)}")
         require(wave.is_floating_point(), f"expected floating-point samples, not {wave.dtype}")
         if wave.numel() == 0:

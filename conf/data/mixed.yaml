@@ -6,6 +6,7 @@ speech_speeds: [0.875, 0.917, 1.0, 1.0, 1.04, 1.083, 1.125, 1.167]
 noise_speeds: [0.667, 0.833, 1.0, 1.0, 1.0, 1.167, 1.333, 1.5]
 speech_eq_db: 3.5        # spread of the random tilt and ripples
 noise_eq_db: 7.0
+treble_db: 14.0          # the most that the speech is lifted above 4 to 7 kHz
 
 # The share of examples that have:
 babble: 0.2              # 4 to 12 talkers from the speech corpus as their noise

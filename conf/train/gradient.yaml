@@ -6,6 +6,7 @@ minutes: null            # also stop after this long; the learning rate winds do
 batch_size: 16
 batches: null            # per step, shared among the processes of torchrun; by default one each
 lr: 3.0e-3
+relative_lr: 0.02        # for dictionaries and tunable settings, as a share of their size
 weight_decay: 0.05
 warmup_steps: 100
 decay_share: 0.6         # the last part of the run, over which the learning rate falls to 0

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from torchse.errors import UsageError, require
 
-AUDIO_SUFFIXES = frozenset(
-    ".wav .wave .rf64 .bwf .w64 .flac .ogg .oga .opus .mp3 .mp2 .aif .aiff .aifc .au .snd .caf .sph "
-    ".nist .voc .m4a .aac .wma .amr".split()
-)
-LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
+AUDIO_SUFFIXES = {".wav", ".wave", ".rf64", ".bwf", ".w64", ".aif", ".aiff", ".aifc", ".caf"}
+AUDIO_SUFFIXES |= {".flac", ".au", ".snd", ".sph", ".nist", ".voc"}
+AUDIO_SUFFIXES |= {".mp3", ".mp2", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".wma", ".amr"}
+LIST_SUFFIXES = {".txt", ".lst", ".list"}
 STATE_FOLDER = ".torchse"
 
 
@@ -78,7 +77,7 @@ def _read_list(source: Path) -> list[Recording]:
     if rows and not Path(rows[0]).suffix and not _resolve(rows[0], source).is_file():
         del rows[0]  # a title
     paths = sorted({_resolve(row, source) for row in rows})
-    root = Path(os.path.commonpath([path.parent for path in paths] or ["."]))
+    root = Path(os.path.commonpath([path.parent for path in paths] or [Path()]))
     return [Recording(root, path.relative_to(root).as_posix()) for path in paths]
 
 

@@ -26,7 +26,7 @@ def check_finite(audio: np.ndarray) -> None:
 
 
 class _Forward(soundfile.SoundFile):
-    """Never seeks. soundfile does after each read, which corrupts MP3 and fails on a FLAC stream."""
+    """Never seeks. soundfile does after each read, which corrupts MP3 and fails on FLAC streams."""
 
     def seekable(self) -> bool:
         return False

@@ -74,7 +74,7 @@ class Engine:
 
     def _batches(self, lengths: Sequence[int]) -> list[list[int]]:
         """Indices, longest first, so that each batch fits the budget and has little padding."""
-        budget = self.batch_seconds * self.model.sample_rate
+        budget = round(self.batch_seconds * self.model.sample_rate)
         batches: list[list[int]] = []
         padding = 0
         for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):

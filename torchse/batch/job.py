@@ -104,7 +104,7 @@ def _devices(device: torch.device) -> list[torch.device]:
 
 
 def _tasks(items: list[Item], workers: int, kind: str) -> Iterator[dict[int, Item]]:
-    """Files of similar size together, largest first; tasks shrink so that all workers end at once."""
+    """Files of similar size together, largest first; tasks shrink so that workers end together."""
     remaining, task, size = sum(item.size for item in items), dict[int, Item](), 0
     for key in sorted(range(len(items)), key=lambda key: -items[key].size):
         task[key] = items[key]
@@ -159,9 +159,8 @@ def _run(plan: Plan, worker: FileWorker, count: int) -> Summary:
 def _announce(summary: Summary, elapsed: float, destination: str) -> None:
     notes = [f"{_counted(summary.written, 'file')} enhanced"]
     if summary.written:
-        notes[0] += (
-            f" ({tqdm.format_interval(summary.seconds)} of audio, {summary.seconds / elapsed:.0f}x real time)"
-        )
+        duration, speed = tqdm.format_interval(summary.seconds), summary.seconds / elapsed
+        notes[0] += f" ({duration} of audio, {speed:.0f}x real time)"
     notes += [f"{summary.finished_before} already done"] if summary.finished_before else []
     notes += [f"{len(summary.failures)} failed"] if summary.failures else []
     has_output = summary.written or summary.finished_before

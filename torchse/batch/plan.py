@@ -106,9 +106,9 @@ def _status(path: str) -> os.stat_result | None:
 def _existing_output(
     item: Item, folder: Path, entries: dict[str, list[Entry]]
 ) -> tuple[str, os.stat_result | None]:
-    if item.kept and (status := _status(os.path.join(folder, item.kept))):
-        if item.kept in entries or _keeps_format(item.source):
-            return item.kept, status
+    status = _status(os.path.join(folder, item.kept)) if item.kept else None
+    if item.kept and status and (item.kept in entries or _keeps_format(item.source)):
+        return item.kept, status
     status = _status(os.path.join(folder, item.converted))
     is_the_output = status and not (item.kept and _keeps_format(item.source))
     return item.converted, status if is_the_output else None

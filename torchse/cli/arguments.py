@@ -64,7 +64,7 @@ def _enhance(commands: Any) -> None:
     parser.add_argument(
         "--format",
         type=lambda text: text.lower().lstrip("."),
-        help="wav, flac, mp3, ogg, opus, ... (default: the input's if it is lossless, or else flac)",
+        help="wav, flac, mp3, ogg, opus, ... (default: the input's if lossless, or else flac)",
     )
     parser.add_argument("--limit", type=int, metavar="N", help="try N files from across the corpus")
     parser.add_argument(

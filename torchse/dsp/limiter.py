@@ -6,7 +6,7 @@ from torch.nn.functional import interpolate, max_pool1d, pad
 
 
 def limit_peaks(audio: Tensor, block: int) -> Tensor:
-    """Turn `(channel, time)` down smoothly around each peak over 1, by the same gain in all channels.
+    """Turn `(channel, time)` down smoothly around each peak over 1, alike in all channels.
 
     Samples more than three blocks from such a peak are unchanged.
     """

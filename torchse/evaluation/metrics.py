@@ -138,7 +138,7 @@ def segmental_snr(pair: Pair) -> float:
 
 
 def log_spectral_distance(pair: Pair) -> float:
-    """The mean over 32 ms frames of the RMS difference in dB, down to 50 dB under the clean peak."""
+    """The mean over 32 ms frames of the RMS difference in dB, to 50 dB under the clean peak."""
     clean, estimate = (
         np.abs(np.fft.rfft(_frames(wave, pair.rate))) ** 2 for wave in (pair.clean, pair.estimate)
     )

@@ -28,7 +28,7 @@ LENGTH_TOLERANCE = 0.1  # seconds; codecs pad this much, but a larger gap means 
 
 @dataclass
 class Row:
-    """One estimate. `scores` and `missing` are by column, as in `stoi`, `noisy_stoi`, `stoi_gain`."""
+    """One estimate. `scores` and `missing` are by column: `stoi`, `noisy_stoi`, `stoi_gain`."""
 
     file: str
     reference: Path
@@ -84,8 +84,8 @@ def evaluate(
     names = metric_names(metrics)
     require(workers is None or workers > 0, "workers must be positive")
     rows, unpaired = _pair(clean, estimate, noisy)
-    for name in {"pystoi" for name in names if "stoi" in name}:
-        importlib.import_module(name)  # once, before the workers fork
+    if {"stoi", "estoi"} & set(names):
+        importlib.import_module("pystoi")  # once, before the workers fork
     order = sorted(range(len(rows)), key=lambda key: -_size(rows[key].estimate))
     start = functools.partial(_start, names)
     fork = "torch" not in sys.modules or not sys.modules["torch"].cuda.is_initialized()
@@ -180,7 +180,7 @@ def _score(row: Row, metrics: list[str]) -> None:
 
 
 def _pairs(clean: np.ndarray, rate: int, path: Path) -> list[Pair]:
-    """Channel by channel. Where only one side has several, its first is the reference microphone."""
+    """Channel by channel. If only one side has several, its first is the reference microphone."""
     other, other_rate = read_audio(path)
     other = resample(other, other_rate, rate)
     seconds = other.shape[1] / rate, clean.shape[1] / rate

@@ -18,7 +18,8 @@ def make_mixtures(
     out: Path, seed: int, speech: Path, noise: Path, clips: int, snr_db: Sequence[float]
 ) -> None:
     """`clean/` and `noisy/` hold `clips` utterances, each in the second half of one noise after
-    another, at every SNR. `speech.txt` lists the other utterances; `noise/` has the first halves."""
+    another, at every SNR. `speech.txt` lists the other utterances, and `noise/` has the
+    first halves."""
     rng = np.random.default_rng(seed)
     utterances, noises = find_recordings(speech), find_recordings(noise)
     require(0 < clips <= len(utterances), f"clips must be from 1 to {len(utterances)}")

@@ -1,6 +1,6 @@
 """`torchse run`: the steps of a recipe, once or over a sweep.
 
-Each step's folder is named after a digest of its settings. So a recipe resumes when it is run again,
+Each step's folder is named after a digest of its settings. So a recipe resumes when run again,
 the points of a sweep share the steps that they have in common, and nothing is overwritten.
 """
 
@@ -57,7 +57,7 @@ def run_recipe(
     out = out or Path("results") / path.stem
     points = _sweep(overrides, multirun)
     resolved = [config.compose(path, point) for point, _ in points]
-    results = Results()
+    results, inputs = Results(), []
     for settings, (point, swept) in zip(resolved, points, strict=True):
         run = _Run(settings, out, device)
         folder = _folder(out, "run", settings)
@@ -74,7 +74,10 @@ def run_recipe(
         own = run.execute()
         if own.rows:
             write_csv(folder / "results.csv", own.table())
-        results.rows += [swept | row for row in own.rows]
+        if own.rows and own.rows[0] not in inputs:  # the noisy input, listed once
+            inputs.append(own.rows[0])
+            results.rows.append(dict.fromkeys(swept) | own.rows[0])
+        results.rows += [swept | row for row in own.rows[1:]]
         results.failed |= own.failed
         log.info("results: %s", folder)
     if multirun and results.rows:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from torchse.dsp.masked import neighbours
 from torchse.dsp.stft import power
-from torchse.errors import require
 from torchse.methods.features import log_levels
 from torchse.methods.stage import Stage
 
@@ -23,14 +22,16 @@ class DDAE(Stage):
 
     context: int = 1  # frames that it sees on each side
 
+    limits = {"context": (0, 32)}
+
     def build(self) -> None:
-        require(0 <= self.context <= 32, "context must be from 0 to 32 frames")
         bins = self.framing.bins
         self.frames = nn.Linear((2 * self.context + 1) * bins, HIDDEN[0], bias=False)
         self.background = nn.Linear(bins, HIDDEN[0])
         sizes = itertools.pairwise([*HIDDEN, bins])
-        self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in sizes)
-        for layer in self.layers[:-1]:
+        layers = [nn.Linear(inputs, outputs) for inputs, outputs in sizes]
+        self.layers = nn.ModuleList(layers)
+        for layer in layers[:-1]:
             nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:

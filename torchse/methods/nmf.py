@@ -4,6 +4,7 @@ Data is `(..., row, feature)`, activations are `(..., row, atom)` and atoms `(..
 Each atom sums to 1. Leading axes are independent problems.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -110,6 +111,15 @@ class Factors:
         if self.penalty is not None:  # or the atoms would grow to escape it
             learnt = normalised(learnt)
         self.atoms = torch.cat([self.atoms[..., : -self.free, :], learnt], -2)
+
+    def update_together(self, slopes: Slopes) -> None:
+        """Move both factors on the same slopes, which halves the products. Only one of them may
+        then correct the scale, so the atoms are normalised."""
+        before = copy.copy(self)
+        self.update_activations(slopes)
+        if self.free:
+            before.update_atoms(slopes)
+            self.atoms = normalised(before.atoms)
 
     def fit(self, data: Tensor, beta: int, iterations: int) -> None:
         for _ in range(iterations):

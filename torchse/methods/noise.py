@@ -7,8 +7,17 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
 from torchse.dsp.masked import smooth_bins, sounding
+from torchse.methods.stage import Framing
 
 BLOCK = 4  # frames that are judged together
+RUMBLE_HZ = 60
+
+
+def above_rumble(framing: Framing, like: Tensor) -> Tensor:
+    """A magnitude response, `(bin,)`, that leaves out what lies under any voice's pitch."""
+    bins = torch.arange(framing.bins, dtype=like.dtype, device=like.device)
+    ratio = (bins * (framing.sample_rate / framing.n_fft / RUMBLE_HZ)) ** 4
+    return (ratio + 1e-3) / (ratio + 1)
 
 
 def speech_presence(snr: Tensor, speech_snr: float, looks: float = 1.0) -> Tensor:

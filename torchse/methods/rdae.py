@@ -1,8 +1,8 @@
 """RDAE: a recurrent denoising autoencoder that works at two scales.
 
 Bidirectional LSTMs see the whole spectrum and seconds of context, at half the frame rate. Small
-convolutions see the low bins in detail, phase included, and turn the LSTMs' mask there into a complex
-filter over neighbouring frames and bins. That filter can correct phase, which a real mask can't.
+convolutions see the low bins in detail, phase included, and turn the LSTMs' mask there into a
+complex filter over neighbouring frames and bins. Unlike a real mask, it can correct the phase.
 """
 
 from typing import Self
@@ -66,12 +66,12 @@ class RDAE(Stage):
     local_depth: int = 3
     detail_bins: int = 96  # the low bins that the convolutions see: 3 kHz
 
+    limits = {"width": (2, 4096), "depth": (1, 32), "channels": (1, 1024), "local_depth": (1, 32)}
+
     def build(self) -> None:
         low, top = self.detail_bins, self.framing.bins - 1
         width, channels = self.width, self.channels
-        require(0 < width <= 4096 and width % 2 == 0, "width must be even, and at most 4096")
-        require(0 < channels <= 1024, "channels must be from 1 to 1024")
-        require(all(0 < n <= 32 for n in (self.depth, self.local_depth)), "depths are from 1 to 32")
+        require(width % 2 == 0, "width must be even")
         require(
             0 < low < top and low % GROUP == top % GROUP == 0,
             f"detail_bins must be a multiple of {GROUP} below n_fft / 2, as must n_fft / 2 be",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from torchse.dsp.masked import frame_mean, smooth_bins, smooth_frames
+from torchse.dsp.masked import frame_mean, smooth_frames
 from torchse.dsp.stft import power
 from torchse.errors import require
 from torchse.methods.enmf import ENMF, block_penalty
@@ -36,15 +36,8 @@ def separate(
         noise_part = noise.model()
         for_speech = Slopes.of(magnitude, speech.model() + noise_part, beta)
         for_noise = for_speech.plus(Slopes.of(tracked, noise_part, beta), tie)
-        for factors, slopes in ((speech, for_speech), (noise, for_noise)):
-            # Both factors move on the same slopes, which halves the products. Only one of them
-            # may then correct the scale, so the atoms are normalised.
-            before = factors.activations
-            factors.update_activations(slopes)
-            if factors.free:
-                after, factors.activations = factors.activations, before
-                factors.update_atoms(slopes)
-                factors.activations, factors.atoms = after, normalised(factors.atoms)
+        speech.update_together(for_speech)
+        noise.update_together(for_noise)
     return speech.model(), noise.model()
 
 
@@ -57,26 +50,31 @@ class SeparationStage(Stage):
     speech_atoms: int = 0  # trained; `torchse train` sets these two
     noise_atoms: int = 0
     free_speech_atoms: int = 0  # learnt from the recording
-    free_noise_atoms: int = 4
-    iterations: int = 15
-    noise_seconds: float = 2.0  # how far the noise tracker looks
-    tie: Tunable = 0.5  # from 0 to 1: how closely the noise part follows the tracker
+    free_noise_atoms: int = 8
+    iterations: int = 12
+    noise_seconds: float = 4.0  # how far the noise tracker looks
+    tie: Tunable = 0.75  # from 0 to 1: how closely the noise part follows the tracker
     sparsity: Tunable = 0.0
-    noise_scale: Tunable = 1.0  # over 1 removes more noise, and more speech
-    exponent: Tunable = 2.0  # of the gain S^p / (S^p + N^p)
-    smoothing: Tunable = 0.2  # the weight of each neighbouring frame in S
-    floor_db: Tunable = -20.0
+    noise_scale: Tunable = 1.4  # higher removes more noise, and more speech
+    exponent: Tunable = 1.4  # of the gain S^p / (S^p + N^p)
+    smoothing: Tunable = 0.34  # the weight of each neighbouring frame in S
+    floor_db: Tunable = -23.0
+
+    limits = {
+        **dict.fromkeys(["speech_atoms", "noise_atoms"], (0, 2**14)),
+        **dict.fromkeys(["free_speech_atoms", "free_noise_atoms"], (0, 2**14)),
+        "iterations": (1, 10_000),
+        "noise_seconds": (0.1, 600),
+        "tie": (0, 1),
+        "sparsity": (0, 100),
+        "noise_scale": (0.01, 100),
+        "exponent": (0.1, 10),
+        "smoothing": (0, 0.4),
+        "floor_db": (-120, 0),
+    }
 
     def build(self) -> None:
-        sizes = self.speech_atoms, self.noise_atoms, self.free_speech_atoms, self.free_noise_atoms
-        require(0 <= min(sizes) <= max(sizes) <= 2**14, "atoms number from 0 to 16384")
         require(self.noise_atoms + self.free_noise_atoms > 0, "the noise needs atoms")
-        require(0 <= self.tie <= 1, "tie must be between 0 and 1")
-        require(self.floor_db <= 0, "floor_db can't be above 0")
-        require(
-            min(self.iterations, self.noise_seconds, self.noise_scale) > 0,
-            "iterations, noise_seconds and noise_scale must be positive",
-        )
         self.log_atoms = nn.ParameterDict()
         for source, count in (("speech", self.speech_atoms), ("noise", self.noise_atoms)):
             if count:
@@ -112,13 +110,15 @@ class SeparationStage(Stage):
             "noise", torch.minimum(tracked, 3 * magnitude), self.free_noise_atoms, valid
         )
         beta = self.factoriser(1).beta
-        tie = self.tie.clamp(0, 1).to(magnitude.dtype)
+        tie = self.tuned("tie").to(magnitude.dtype)
         speech_part, noise_part = separate(
             magnitude, tracked, speech, noise, tie, beta, self.iterations
         )
-        speech_part = smooth_frames(speech_part * valid, self.smoothing.clamp(0, 0.4))
-        log_ratio = (speech_part / (noise_part * self.noise_scale.abs()) + FLOOR).log()
-        return estimate * with_floor(torch.sigmoid(log_ratio * self.exponent), self.floor_db)
+        speech_part = smooth_frames(speech_part * valid, self.tuned("smoothing"))
+        log_ratio = (speech_part / (noise_part * self.tuned("noise_scale")) + FLOOR).log()
+        return estimate * with_floor(
+            torch.sigmoid(log_ratio * self.tuned("exponent")), self.tuned("floor_db")
+        )
 
     def _start(self, source: str, guess: Tensor, free: int, valid: Tensor) -> Factors:
         learnt = scattered(frame_mean(guess, valid), free) if free else None
@@ -130,13 +130,15 @@ class NMFStage(SeparationStage):
     """Plain dictionaries, with an L1 penalty on the speech activations."""
 
     beta: int = 1
+    exponent: Tunable = 1.2
+    training_sparsity: float = 0.0
 
     def factoriser(self, atoms: int) -> NMF:
-        return NMF(atoms, self.beta)
+        return NMF(atoms, self.beta, self.training_sparsity)
 
     def penalty(self, magnitude: Tensor, valid: Tensor) -> Callable[[Tensor], Tensor]:
         level = frame_mean(magnitude.mean(-1, keepdim=True), valid)
-        weight = self.sparsity.abs() * (level + FLOOR) ** (self.beta - 1)
+        weight = self.tuned("sparsity") * (level + FLOOR) ** (self.beta - 1)
         return lambda _: weight
 
 
@@ -144,14 +146,21 @@ class ENMFStage(SeparationStage):
     """Local dictionaries, of which each frame of speech may use only a few."""
 
     block_size: int = 4
-    concentration: float = 0.05  # in training: the pull of a block's atoms towards its centre
-    sparsity: Tunable = 0.02
-    softness: Tunable = 0.02  # a block below this share of the frame counts as switched off
+    training_sparsity: float = 0.02
+    concentration: float = 0.3  # in training: the pull of a block's atoms towards its centre
+    sparsity: Tunable = 0.006
+    softness: Tunable = 0.05  # a block below this share of the frame counts as switched off
+
+    limits = SeparationStage.limits | {"block_size": (1, 1024), "softness": (0.0001, 100)}
 
     def factoriser(self, atoms: int) -> NMF:
-        blocks = -(-atoms // max(self.block_size, 1))
-        return ENMF(blocks, self.block_size, concentration=self.concentration)
+        blocks = -(-atoms // self.block_size)
+        return ENMF(
+            blocks, self.block_size, self.training_sparsity, concentration=self.concentration
+        )
 
     def penalty(self, magnitude: Tensor, valid: Tensor) -> Callable[[Tensor], Tensor]:
         totals = magnitude.sum(-1, keepdim=True)
-        return block_penalty(totals, self.block_size, self.sparsity.abs(), self.softness.abs())
+        return block_penalty(
+            totals, self.block_size, self.tuned("sparsity"), self.tuned("softness")
+        )

@@ -57,6 +57,7 @@ class Stage(nn.Module):
     """
 
     defined: ClassVar[dict[str, type["Stage"]]] = {}
+    limits: ClassVar[dict[str, tuple[float, float]]] = {}  # of numeric settings, ends included
     framing: Framing = Framing()
 
     def __init_subclass__(cls) -> None:
@@ -72,12 +73,15 @@ class Stage(nn.Module):
         for name, default in self.defaults().items():
             value = given[name]
             check_kind(name, value, default)
+            if name in self.limits:
+                low, high = self.limits[name]
+                require(low <= value <= high, f"{name} must be from {low} to {high}, not {value}")
             tunable = name in self.tunables()
             setattr(self, name, nn.Parameter(torch.tensor(float(value))) if tunable else value)
         self.build()
 
     def build(self) -> None:
-        """Check the settings and make the layers."""
+        """Make the layers."""
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         """Spectra are complex `(batch, frame, bin)`, of waves scaled to an RMS of 1.
@@ -101,9 +105,13 @@ class Stage(nn.Module):
     def tunables(cls) -> list[str]:
         return [f.name for f in dataclasses.fields(cls) if f.type in (Tunable, "Tunable")]
 
+    def tuned(self, name: str) -> Tensor:
+        """A tunable setting, held within its limits wherever training has taken it."""
+        return getattr(self, name).clamp(*self.limits.get(name, (-torch.inf, torch.inf)))
+
     def settings(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.defaults()}
-        return values | {name: float(f"{values[name].item():.7g}") for name in self.tunables()}
+        return values | {name: float(f"{self.tuned(name).item():.7g}") for name in self.tunables()}
 
     def weights(self) -> dict[str, Tensor]:
         """The tensors that a checkpoint holds: all but the tunable settings."""

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from torchse.dsp.masked import neighbours, smooth_bins
 from torchse.dsp.stft import power
-from torchse.errors import require
-from torchse.methods.noise import track_noise
+from torchse.methods.noise import above_rumble, track_noise
 from torchse.methods.stage import Stage, Tunable
 
 
@@ -34,7 +33,7 @@ def decision_directed(
 
 def with_floor(gain: Tensor, floor_db: Tensor) -> Tensor:
     """Map gains from `[0, 1]` to `[floor, 1]`, which unlike a clamp keeps their gradients."""
-    floor = torch.exp(floor_db.clamp_max(0) * (math.log(10) / 20))
+    floor = torch.exp(floor_db * (math.log(10) / 20))
     return torch.addcmul(floor, gain, 1 - floor)
 
 
@@ -49,16 +48,21 @@ class Wiener(Stage):
     sweeps: int = 3
     floor_db: Tunable = -17.0
 
-    def build(self) -> None:
-        require(0 <= self.smoothing <= 1, "smoothing must be between 0 and 1")
-        require(self.floor_db <= 0, "floor_db can't be above 0")
-        positive = min(self.noise_seconds, self.speech_snr, self.noise_scale) > 0
-        require(positive, "noise_seconds, speech_snr and noise_scale must be positive")
+    limits = {
+        "noise_seconds": (0.1, 600),
+        "speech_snr": (0.1, 1000),
+        "noise_scale": (0.01, 100),
+        "smoothing": (0, 1),
+        "spread": (0, 0.5),
+        "sweeps": (0, 100),
+        "floor_db": (-120, 0),
+    }
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         observed = power(estimate)
         span = self.framing.frames(self.noise_seconds)
-        noise = track_noise(observed, valid, span, self.speech_snr) * self.noise_scale.abs()
-        smoothing, spread = self.smoothing.clamp(0, 1), self.spread.clamp(0, 0.5)
+        noise = track_noise(observed, valid, span, self.speech_snr) * self.tuned("noise_scale")
+        smoothing, spread = self.tuned("smoothing"), self.tuned("spread")
         prior = decision_directed(observed / noise, valid, smoothing, spread, self.sweeps)
-        return estimate * with_floor(prior / (prior + 1), self.floor_db)
+        gain = prior / (prior + 1) * above_rumble(self.framing, prior)
+        return estimate * with_floor(gain, self.tuned("floor_db"))

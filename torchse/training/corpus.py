@@ -42,7 +42,7 @@ class Corpus:
         return totals
 
     def _pick(self, rng: Generator) -> Clip:
-        return self.clips[np.searchsorted(self._odds, rng.random())]
+        return self.clips[int(np.searchsorted(self._odds, rng.random()))]
 
     def read(self, clip: Clip, start: int, stop: int) -> np.ndarray:
         """`(track, time)` in float32; shorter than asked where the clip ends."""

@@ -10,6 +10,7 @@ from tqdm import trange
 from torchse.dsp.stft import power
 from torchse.enhancer import Enhancer
 from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, normalised
+from torchse.methods.noise import above_rumble
 from torchse.training.corpus import Corpus
 
 FIRST_BATCHES = 4  # factorised together, to give the atoms their start
@@ -29,7 +30,12 @@ class DictionarySettings:
 
 @torch.no_grad()
 def learn_dictionary(
-    corpus: Corpus, model: Enhancer, nmf: NMF, settings: DictionarySettings, device: torch.device
+    corpus: Corpus,
+    is_speech: bool,
+    model: Enhancer,
+    nmf: NMF,
+    settings: DictionarySettings,
+    device: torch.device,
 ) -> Tensor:
     """Atoms `(atom, bin)` for the magnitude spectra that `model` sees."""
     rng = np.random.default_rng(settings.seed)
@@ -39,6 +45,8 @@ def learn_dictionary(
         crops = np.stack([corpus.loop(samples, rng) for _ in range(settings.batch_size)])
         frames = model.analyse(torch.from_numpy(crops).to(device))[:, 1:-2]  # less the cut edges
         magnitudes = power(frames).sqrt().flatten(0, 1)
+        if is_speech:  # or atoms of the corpus's own rumble would pass for speech
+            magnitudes *= above_rumble(model.framing, magnitudes)
         return magnitudes / (magnitudes.mean() + FLOOR) + 1e3 * FLOOR
 
     data = torch.cat([batch() for _ in range(FIRST_BATCHES)])

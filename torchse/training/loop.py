@@ -36,6 +36,7 @@ class LoopSettings:
     batch_size: int
     batches: int | None
     lr: float
+    relative_lr: float
     weight_decay: float
     warmup_steps: int
     decay_share: float
@@ -62,7 +63,9 @@ class Trainer:
     ) -> None:
         self.model, self.settings, self.device, self.out = model.to(device), settings, device, out
         self.objective = Objective(model.sample_rate, settings.loss).to(device)
-        self.optimisers = optimisers(model, settings.lr, settings.weight_decay)
+        self.optimisers = optimisers(
+            model, settings.lr, settings.relative_lr, settings.weight_decay
+        )
         require(bool(self.optimisers), "the model has nothing to train")
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         self.batches = settings.batches or processes.count()
@@ -85,7 +88,7 @@ class Trainer:
         if board and not resumed:
             self._validate(held_out, board)
         while self._done() < 1:
-            terms = self._step(training)
+            terms = self.step(training)
             progress.step += 1
             progress.seconds = time.monotonic() - start
             if s.minutes:
@@ -109,7 +112,7 @@ class Trainer:
             estimate = self.model(noisy)
         return self.objective(estimate, clean, noisy)
 
-    def _step(self, training: Batches) -> dict[str, Tensor]:
+    def step(self, training: Batches) -> dict[str, Tensor]:
         s, step = self.settings, self.progress.step
         self.model.train()
         for index in range(processes.rank(), self.batches, processes.count()):
@@ -125,7 +128,7 @@ class Trainer:
         share = min((step + 1) / max(s.warmup_steps, 1), 1, (1 - self._done()) / s.decay_share)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = s.lr * share
+                group["lr"] = group.setdefault("peak_lr", group["lr"]) * share
             optimiser.step()
             optimiser.zero_grad()
         return terms

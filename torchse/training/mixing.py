@@ -14,6 +14,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from torchse.errors import require
 from torchse.training.corpus import Corpus
 
 SPEED_STEPS = 24  # speeds are multiples of 1/24, which keeps every FFT length smooth
@@ -31,6 +32,7 @@ class MixSettings:
     noise_speeds: Sequence[float]
     speech_eq_db: float
     noise_eq_db: float
+    treble_db: float
     babble: float
     coloured: float
     second_noise: float
@@ -40,6 +42,18 @@ class MixSettings:
     faint_noise: float
     speech_alone: float
     noise_alone: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name.endswith("_speeds"):
+                fits = bool(value) and all(_is_number(v) and 0.25 <= v <= 4 for v in value)
+                require(fits, f"data.{name} must list speeds from 0.25 to 4")
+            elif name in ("snr_db", "level_db"):
+                fits = len(value) == 2 and all(map(_is_number, value)) and value[0] <= value[1]
+                require(fits, f"data.{name} must be [lowest, highest]")
+            else:
+                most = 600 if name == "seconds" or name.endswith("_db") else 1
+                require(0 <= value <= most, f"data.{name} must be from 0 to {most}")
 
 
 class Mixer:
@@ -62,6 +76,7 @@ class Mixer:
         s = self.settings
         speech = self._spectra(size, rng, noise=False) * self._equaliser(size, rng, s.speech_eq_db)
         noise = self._spectra(size, rng, noise=True) * self._equaliser(size, rng, s.noise_eq_db)
+        speech *= self._treble(size, rng)
         for row in np.flatnonzero(rng.random(size) < s.reverberant):
             speech[row] *= self._room(rng, direct_db=rng.uniform(0, 15))
         for row in np.flatnonzero(rng.random(size) < s.telephone):
@@ -79,7 +94,9 @@ class Mixer:
         clean = speech * (self._tensor(kind >= s.noise_alone)[:, None] / _rms(speech))
         noise_gain = 10 ** (-snr_db / 20) * (kind < 1 - s.speech_alone)
         noisy = clean + noise * (self._tensor(noise_gain)[:, None] / _rms(noise))
-        level = self._tensor(10 ** (rng.uniform(*s.level_db, size) / 20))[:, None] / _rms(noisy)
+        level = self._tensor(10 ** (rng.uniform(s.level_db[0], s.level_db[1], size) / 20))[
+            :, None
+        ] / _rms(noisy)
         return noisy * level, clean * level
 
     def _tensor(self, array: np.ndarray) -> Tensor:
@@ -104,18 +121,24 @@ class Mixer:
         s, kind = self.settings, rng.random()
         if kind < s.babble:
             talkers = [self.speech.loop(samples, rng) for _ in range(rng.integers(4, 13))]
-            crop = sum(_unit(talker) * rng.uniform(0.5, 1) for talker in talkers)
+            crop = np.sum([_unit(talker) * rng.uniform(0.5, 1) for talker in talkers], axis=0)
         elif kind < s.babble + s.coloured:
             crop = rng.standard_normal(samples, np.float32)
         else:
             crop = self.noise.loop(samples, rng)
         if rng.random() < s.second_noise:
             return _unit(crop) + _unit(self.noise.loop(samples, rng)) * 10 ** rng.uniform(-0.8, 0.2)
-        return np.asarray(crop)
+        return crop
 
     def _equaliser(self, size: int, rng: Generator, spread_db: float) -> Tensor:
         weights = rng.normal(0, spread_db * math.log(10) / 20, (size, len(self.ripples)))
         return torch.exp(self._tensor(weights) @ self.ripples)
+
+    def _treble(self, size: int, rng: Generator) -> Tensor:
+        """A high shelf. Training speech is often duller than a close microphone's sibilants."""
+        lift = rng.uniform(-0.5, 1, (size, 1)).clip(0) * self.settings.treble_db * math.log(10) / 20
+        corner = self._tensor(rng.uniform(4000, 7000, (size, 1)))
+        return torch.exp(self._tensor(lift) * torch.sigmoid((self.hertz - corner) / 500))
 
     def _room(self, rng: Generator, direct_db: float) -> Tensor:
         """The frequency response of a direct path and an exponentially decaying diffuse tail."""
@@ -143,6 +166,10 @@ class Pairs:
         crops = np.stack([self.corpus.crop(self.samples, rng) for _ in range(size)])
         noisy, clean = torch.from_numpy(crops).to(self.device).unbind(1)
         return noisy, clean
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float)
 
 
 def _rms(waves: Tensor) -> Tensor:

@@ -44,13 +44,27 @@ class Muon(torch.optim.Optimizer):
                 )
 
 
-def optimisers(model: nn.Module, lr: float, weight_decay: float) -> list[torch.optim.Optimizer]:
-    """Muon for the layers' matrices; Adam, without decay, for biases, dictionaries and settings."""
+def optimisers(
+    model: nn.Module, lr: float, relative_lr: float, weight_decay: float
+) -> list[torch.optim.Optimizer]:
+    """Muon for the layers' matrices, and Adam, without decay, for the rest.
+
+    Tunable settings and dictionaries have units of their own, so they move by a share of their
+    size, `relative_lr`. Parameters named `log_...` are logarithms, for which any step is a share.
+    """
     matrices: list[Tensor] = []
+    groups: list[dict[str, Any]] = []
     others: list[Tensor] = []
     for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            is_matrix = parameter.ndim > 1 and name.rpartition(".")[2].startswith("weight")
-            (matrices if is_matrix else others).append(parameter)
+        if not parameter.requires_grad:
+            continue
+        if parameter.ndim == 0 or ".log_" in name:
+            size = 1.0 if parameter.ndim else abs(parameter.item()) or 0.1
+            groups.append({"params": [parameter], "lr": relative_lr * size})
+        elif parameter.ndim > 1 and name.rpartition(".")[2].startswith("weight"):
+            matrices.append(parameter)
+        else:
+            others.append(parameter)
+    groups += [{"params": others}] if others else []
     chosen: list[torch.optim.Optimizer] = [Muon(matrices, lr, weight_decay)] if matrices else []
-    return [*chosen, torch.optim.Adam(others, lr, betas=(0.9, 0.99))] if others else chosen
+    return [*chosen, torch.optim.Adam(groups, lr, betas=(0.9, 0.99))] if groups else chosen

@@ -30,7 +30,9 @@ T = TypeVar("T")
 
 SETTINGS_FILE = "settings.yaml"
 MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
-PRESETS = {"nmf": "dictionary", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
+POSITIVE = ["steps", "minutes", "batch_size", "batches", "lr", "decay_share", "validate_every"]
+POSITIVE += ["validation_clips", "validation_share"]
+PRESETS = {"nmf": "nmf", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
 
 
 @dataclass(frozen=True)
@@ -89,21 +91,10 @@ def _resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict
             raise unknown("setting", key, [*known, *_model_settings(model)])
         else:
             model_settings[key.removeprefix("model.")] = value
-    for key in (
-        "steps",
-        "minutes",
-        "batch_size",
-        "batches",
-        "validate_every",
-        "validation_clips",
-        "decay_share",
-        "lr",
-    ):
+    for key in POSITIVE:
         value = plan.get(key)
-        require(
-            value is None or isinstance(value, int | float) and value > 0,
-            f"{key} must be a positive number",
-        )
+        is_valid = value is None or (isinstance(value, int | float) and value > 0)
+        require(is_valid, f"{key} must be a positive number")
     return plan, model_settings
 
 
@@ -178,7 +169,9 @@ def _fit_dictionaries(
         require(plan["atoms"][source] > 0, f"atoms.{source} must be positive")
         for stage in stages:
             nmf, settings = stage.factoriser(plan["atoms"][source]), _pick(DictionarySettings, plan)
-            atoms = learn_dictionary(corpus.without(_holdout(plan)), model, nmf, settings, device)
+            atoms = learn_dictionary(
+                corpus.without(_holdout(plan)), source == "speech", model, nmf, settings, device
+            )
             stage.set_atoms(source, atoms.cpu())
     checkpoint.save(model, out)
 

@@ -1,0 +1,47 @@
+"""Scores models on the public test sets.
+
+python benchmarks/quality.py DIR [MODEL ...]
+
+DIR holds `voicebank`, `dns` and `noizeus`, each with `clean` and `noisy`; NOIZEUS's noisy files are
+in folders such as `babble_5dB`. It needs the `dnsmos` extra.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import torchse
+from torchse.batch.job import enhance_files
+from torchse.evaluation.scoring import evaluate
+from torchse.tables import markdown
+
+WIDE, NARROW = ["pesq", "stoi", "si_sdr"], ["pesq_raw", "stoi", "si_sdr"]
+SETS = {
+    "voicebank/noisy": WIDE,
+    "dns/noisy": [*WIDE, "dnsmos_ovrl", "dnsmos_p808"],
+    **{f"noizeus/noisy/babble_{snr}dB": NARROW for snr in (0, 5, 10, 15)},
+    "noizeus/noisy/car_15dB": NARROW,
+    "voicebank/clean": ["pesq", "si_sdr"],
+    "dns/clean": ["pesq", "si_sdr"],
+}
+
+
+def score(root: Path, name: str, model: str) -> str:
+    with tempfile.TemporaryDirectory() as out:
+        estimate = root / name
+        if model != "input":
+            enhance_files(estimate, estimate := Path(out), torchse.load(model))
+        means = evaluate(
+            root / name.split("/")[0] / "clean", estimate, metrics=SETS[name]
+        ).summary()["mean"]
+    digits = {"stoi": 3, "si_sdr": 1}
+    return " / ".join(f"{mean:.{digits.get(metric, 2)}f}" for metric, mean in means.items())
+
+
+if __name__ == "__main__":
+    models = sys.argv[2:] or ["input", "wiener", "nmf", "enmf", "ddae", "rdae"]
+    rows = [
+        [name, " / ".join(SETS[name]), *(score(Path(sys.argv[1]), name, m) for m in models)]
+        for name in SETS
+    ]
+    print(markdown([["set", "measures", *models], *rows]))

@@ -1,0 +1,160 @@
+"""`torchse.enhance`: rates, shapes, types, windows and the band above the model's."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+from signals import MODELS, level_db, noise, noisy, snr, speech
+
+import torchse
+from torchse.batch import windows
+from torchse.batch.clips import Clip, Engine
+from torchse.errors import UsageError
+
+
+class Unchanged(torchse.Stage):
+    def forward(self, noisy, estimate, valid):
+        return estimate
+
+
+class Fading(torchse.RecursiveStage):
+    """Its gain depends on how many frames came before."""
+
+    def advance(self, noisy, estimate, valid, state):
+        counts = (state or 0) + torch.arange(estimate.shape[1])
+        return estimate / (1 + counts[:, None] / 1000), counts[-1] + 1
+
+
+IDENTITY = torchse.Enhancer([Unchanged()])
+
+
+@given(st.sampled_from([8000, 11025, 16000, 16001, 44100, 48000]), st.integers(1, 9000))
+def test_any_rate_and_length_comes_back_whole(rate, samples):
+    audio = noise(2, level=0.1)[:samples]
+    np.testing.assert_allclose(torchse.enhance(audio, rate, IDENTITY), audio, atol=1e-5)
+
+
+@pytest.mark.parametrize("seconds", [28, 30, 40, 56, 68])
+@pytest.mark.parametrize("extra", [-1, 0, 1])
+def test_nothing_is_lost_or_added_at_window_borders(seconds, extra):
+    audio = noise(70, level=0.1)[: seconds * 16000 + extra]
+    np.testing.assert_allclose(torchse.enhance(audio, 16000, IDENTITY), audio, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_windows_are_as_good_as_one_piece(name):
+    clean, audio = speech(45), noisy(45)
+    with torch.no_grad():
+        whole = torchse.load(name)(torch.from_numpy(audio[None]))[0].numpy()
+    windowed = torchse.enhance(audio, 16000, name)
+    border = slice(windows.STEP_SECONDS * 16000, (windows.STEP_SECONDS + 2) * 16000)
+    for part in (slice(None), border):
+        assert abs(snr(clean[part], windowed[part]) - snr(clean[part], whole[part])) < 0.3
+
+
+def test_state_is_carried_across_windows():
+    model, audio = torchse.Enhancer([Fading()]), noise(100)
+    assert snr(model(torch.from_numpy(audio[None]))[0], torchse.enhance(audio, 16000, model)) > 80
+
+
+@pytest.mark.parametrize("rate", [8000, 16001, 44100])
+def test_other_rates_are_enhanced(rate):
+    clean, audio = speech(4, rate), noisy(4, rate)
+    assert snr(clean, torchse.enhance(audio, rate)) > snr(clean, audio) + 3
+
+
+def test_the_band_above_the_model_follows_the_band_below():
+    def band(wave, edges):
+        return signal.sosfiltfilt(signal.butter(8, edges, "band", fs=48000, output="sos"), wave)
+
+    audio = noise(6, 48000, level=0.002)
+    audio[96000:105600] *= 100  # a hiss, like an s
+    result = torchse.enhance(audio, 48000, "wiener")
+    for part, least, most in ((slice(97000, 104000), -1, 0.1), (slice(200000, None), -18, -12)):
+        low, high = (
+            level_db(band(result, edges)[part]) - level_db(band(audio, edges)[part])
+            for edges in ([4000, 7000], [10000, 20000])
+        )
+        assert least < high < most
+        assert high == pytest.approx(low, abs=1.5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_noise_alone_is_suppressed(name):
+    assert level_db(torchse.enhance(noise(10), 16000, name)) < level_db(noise(10)) - 10
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("gain", [1, 1e-3])
+def test_clean_speech_comes_through(name, gain):
+    clean = gain * speech(8)
+    assert snr(clean, torchse.enhance(clean, 16000, name)) > (30 if name == "default" else 15)
+
+
+def test_shapes():
+    stereo = np.stack([noisy(1), noisy(1, seed=1)])
+    expected = np.stack([torchse.enhance(channel, 16000) for channel in stereo])
+    np.testing.assert_allclose(torchse.enhance(stereo, 16000), expected, atol=1e-5)
+    np.testing.assert_allclose(torchse.enhance(stereo.T, 16000), expected.T, atol=1e-5)
+    np.testing.assert_allclose(
+        torchse.enhance(stereo[:, None], 16000), expected[:, None], atol=1e-5
+    )
+    assert torchse.enhance(np.zeros((2, 0)), 16000).shape == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "zero"),
+    [("i2", 2**15, 0), (">i2", 2**15, 0), ("i4", 2**31, 0), ("u1", 128, 128), ("f8", 1, 0)],
+)
+def test_sample_types(dtype, scale, zero):
+    audio = (noisy(1).astype(float) * scale + zero).astype(dtype)
+    expected = torchse.enhance((audio.astype(float) - zero) / scale, 16000)
+    result = torchse.enhance(audio, 16000)
+    assert result.dtype == audio.dtype
+    np.testing.assert_allclose(
+        (result.astype(float) - zero) / scale, expected, atol=min(0.6 / scale, 0.005) + 1e-6
+    )
+    assert np.array_equal(torchse.enhance(audio, 16000, strength=0), audio)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_tensor_gives_a_tensor(dtype):
+    result = torchse.enhance(torch.from_numpy(noisy(1)).to(dtype).requires_grad_(), 16000)
+    assert result.dtype == dtype
+    assert snr(torchse.enhance(noisy(1), 16000), result.float()) > 35
+
+
+def test_strength_mixes_the_input_back():
+    audio = noisy(2)
+    expected = 0.7 * torchse.enhance(audio, 16000) + 0.3 * audio
+    np.testing.assert_allclose(torchse.enhance(audio, 16000, strength=0.7), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("audio", "rate", "options", "message"),
+    [
+        (np.array([0, np.nan]), 16000, {}, "NaN"),
+        (np.arange(9), 16000, {}, "int64"),
+        ([0.0], 16000, {}, "array or a tensor"),
+        (np.zeros(9), 16, {}, "sample rate"),
+        (np.zeros(9), 16000, {"strength": 2}, "from 0 to 1"),
+        (np.zeros(9), 16000, {"device": "gpu"}, "unknown device"),
+    ],
+)
+def test_bad_input(audio, rate, options, message):
+    with pytest.raises(UsageError, match=message):
+        torchse.enhance(audio, rate, **options)
+
+
+def test_a_batch_that_runs_out_of_memory_is_split():
+    class Small(torchse.Stage):
+        def forward(self, noisy, estimate, valid):
+            if len(estimate) > 2:
+                raise torch.OutOfMemoryError
+            return estimate
+
+    clips = [Clip(noise(1, seed=k)[None], 16000, False) for k in range(7)]
+    results = Engine(torchse.Enhancer([Small()]), torch.device("cpu")).enhance(clips)
+    np.testing.assert_allclose(results, [clip.audio for clip in clips], atol=1e-6)

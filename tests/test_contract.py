@@ -1,0 +1,172 @@
+"""What every model guarantees. The models are found in `conf/model`."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from signals import MODELS, noise, noisy, snr, speech
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import torchse
+from torchse.checkpoint import fingerprint
+from torchse.methods.stage import BUILT_IN
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request):
+    return torchse.load(request.param)
+
+
+def run(model, wave, lengths=None):
+    with torch.no_grad():
+        return model(torch.as_tensor(wave).reshape(-1, wave.shape[-1]), lengths)
+
+
+def test_every_built_in_stage_is_in_a_model():
+    assert {stage.name() for name in MODELS for stage in torchse.load(name).stages} == set(BUILT_IN)
+
+
+@pytest.mark.parametrize("samples", [1, 2, 255, 256, 257, 512, 4001])
+def test_length_is_kept(model, samples):
+    result = run(model, noisy(1)[-samples:])
+    assert result.shape == (1, samples)
+    assert result.isfinite().all()
+
+
+def test_there_is_no_delay(model):
+    clean, result = speech(3), run(model, noisy(3))[0].numpy()
+    match = [
+        clean[300:-300] @ result[300 + lag : len(result) - 300 + lag] for lag in range(-299, 300)
+    ]
+    assert np.argmax(match) == 299
+
+
+def test_noise_is_removed(model):
+    assert snr(speech(5), run(model, noisy(5))[0]) > snr(speech(5), noisy(5)) + 2
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 24000), st.integers(0, 3000))
+def test_batch_independent(model, samples, spare):
+    clip = torch.from_numpy(noisy(2)[8000 : 8000 + samples])
+    batch = 9 * torch.from_numpy(noise(2 * 27000 / 16000, level=1)).view(2, -1)[:, : 24000 + spare]
+    batch[1, :samples] = clip
+    together = run(model, batch, torch.tensor([batch.shape[1], samples]))[1]
+    torch.testing.assert_close(together[:samples], run(model, clip)[0], atol=2e-5, rtol=1e-3)
+    assert not together[samples:].any()
+
+
+@pytest.mark.parametrize("gain", [1e-3, 0.037, 1.7, -1.0])
+def test_level_independent(model, gain):
+    wave = noisy(2)
+    assert snr(run(model, wave), run(model, gain * wave) / gain) > 70
+
+
+AWKWARD = {
+    "silence": np.zeros(8000),
+    "dc": np.full(8000, 0.5),
+    "clipped": np.clip(50 * noisy(1), -1, 1),
+    "impulse": np.eye(1, 8000, 4000)[0],
+    "tone": np.sin(np.arange(8000) * np.pi / 8),
+    "gap": np.concatenate([noisy(1), np.zeros(80000), noisy(1)]),
+    "one sample": np.ones(1),
+    "denormal": np.full(8000, 1e-40),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_finite_with_finite_gradients(model, name):
+    wave = torch.tensor(AWKWARD[name][None], dtype=torch.float32, requires_grad=True)
+    result = model(wave)
+    gradients = torch.autograd.grad(result.square().sum(), [wave, *model.parameters()])
+    assert all(tensor.isfinite().all() for tensor in (result, *gradients))
+    assert result.abs().max() <= 3 * wave.abs().max()  # so silence gives silence
+
+
+def test_an_empty_clip_in_a_batch(model):
+    result = run(model, np.stack([noisy(1), np.full(16000, np.nan, "f")]), torch.tensor([16000, 0]))
+    assert result.isfinite().all()
+    assert not result[1].any()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_repeatable_and_leaves_global_state_alone(name):
+    def state():
+        generators = (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            random.getstate(),
+        )
+        return generators, torch.get_num_threads(), torch.is_grad_enabled(), torch.tensor(1e-40) > 0
+
+    before = state()
+    model = torchse.load(name)
+    weights, first = fingerprint(model), run(model, noisy(1))
+    run(model, noise(2))
+    torchse.enhance(noisy(1), 16000, name)
+    assert torch.equal(first, run(model, noisy(1)))
+    assert torch.equal(first, run(torchse.load(name), noisy(1)))
+    assert (weights, before) == (fingerprint(model), state())
+
+
+def test_gradients_match_finite_differences(model):
+    model = copy.deepcopy(model).double()
+    wave = torch.from_numpy(noisy(1.2)[None, 6000:]).double().requires_grad_()
+    clean = torch.from_numpy(speech(1.2)[None, 6000:])
+    generator = torch.Generator().manual_seed(0)
+
+    def loss():
+        return (model(wave) - clean).square().sum()
+
+    for tensors in ([wave], list(model.parameters())):
+        gradients = torch.autograd.grad(loss(), tensors)
+        assert all(gradient.any() for gradient in gradients)
+        steps = [1e-8 * torch.rand(t.shape, generator=generator, dtype=t.dtype) for t in tensors]
+        with torch.no_grad():
+            torch._foreach_add_(tensors, steps)
+            after = loss()
+            torch._foreach_sub_(tensors, steps)
+            predicted = sum((g * step).sum() for g, step in zip(gradients, steps, strict=True))
+            assert after - loss() == pytest.approx(predicted.item(), rel=0.02)
+
+
+def test_follows_dtype(model):
+    double = run(copy.deepcopy(model).double(), noisy(1).astype(np.float64))
+    assert double.dtype == torch.float64
+    assert snr(double, run(model, noisy(1))) > 70
+
+
+def test_runs_in_mixed_precision(model):
+    with torch.autocast("cpu", torch.bfloat16):
+        result = run(model, noisy(1))
+    assert snr(run(model, noisy(1)), result) > 25
+
+
+class OnlyMeta(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        tensors = [x for x in tree_leaves((args, result)) if isinstance(x, torch.Tensor)]
+        assert all(tensor.is_meta for tensor in tensors), f"{function} uses a CPU tensor"
+        return result
+
+
+def test_device_clean(model):
+    """A host sync fails on the meta device, and `OnlyMeta` catches stray CPU tensors."""
+    model = copy.deepcopy(model).to("meta")
+    wave, lengths = torch.empty(2, 1500, device="meta"), torch.tensor([1500, 900], device="meta")
+    with OnlyMeta():
+        assert model(wave, lengths).shape == (2, 1500)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_agrees_with_the_cpu(model):
+    wave, on_gpu = torch.from_numpy(noisy(3)[None]), copy.deepcopy(model).cuda()
+    result = on_gpu(wave.cuda())
+    result.square().sum().backward()
+    assert snr(run(model, wave), result.detach().cpu()) > 40
+    assert all(parameter.grad.isfinite().all() for parameter in on_gpu.parameters())
