@@ -13,7 +13,7 @@ from scipy.signal import fftconvolve
 
 import torchse
 from torchse.audio.listing import find_recordings
-from torchse.audio.reading import read_audio, resample
+from torchse.audio.reading import read_mono
 from torchse.evaluation.metrics import Pair, measure
 from torchse.tables import markdown
 
@@ -23,7 +23,7 @@ rng = np.random.default_rng(0)
 
 def recordings(folder: str) -> list[np.ndarray]:
     found = find_recordings(Path(folder))[:CLIPS]
-    return [resample(*read_audio(recording.path), RATE)[0] for recording in found]
+    return [read_mono(recording.path, RATE) for recording in found]
 
 
 def mixed(speech: np.ndarray, others: list[np.ndarray]) -> np.ndarray:

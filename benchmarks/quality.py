@@ -1,17 +1,18 @@
 """Scores models on the public test sets.
 
-python benchmarks/quality.py DIR [MODEL ...]
+python benchmarks/quality.py DIR [--models NAME ...] [--sets NAME ...]
 
 DIR holds `voicebank`, `dns` and `noizeus`, each with `clean` and `noisy`; NOIZEUS's noisy files are
 in folders such as `babble_5dB`. It needs the `dnsmos` extra.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
 import torchse
 from torchse.batch.job import enhance_files
+from torchse.config import options
 from torchse.evaluation.scoring import evaluate
 from torchse.tables import markdown
 
@@ -39,9 +40,12 @@ def score(root: Path, name: str, model: str) -> str:
 
 
 if __name__ == "__main__":
-    models = sys.argv[2:] or ["input", "wiener", "nmf", "enmf", "ddae", "rdae"]
-    rows = [
-        [name, " / ".join(SETS[name]), *(score(Path(sys.argv[1]), name, m) for m in models)]
-        for name in SETS
-    ]
-    print(markdown([["set", "measures", *models], *rows]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("--models", nargs="+", default=["input", *options("model")])
+    parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
+    args = parser.parse_args()
+    rows = [[m, *(score(args.root, name, m) for name in args.sets)] for m in args.models]
+    print(
+        markdown([["model", *(f"{name}: {' / '.join(SETS[name])}" for name in args.sets)], *rows])
+    )

@@ -1,6 +1,8 @@
 """Times torchse beside its peers, on generated audio. Run it on a quiet machine.
 
-python benchmarks/speed.py [files] [in_memory] [nmf] [memory] [mixing] [start]
+python benchmarks/speed.py [NAME ...]
+
+The names are files, in_memory, harmonic, nmf, convolutive, memory, mixing and start.
 """
 
 import multiprocessing
@@ -14,16 +16,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import logmmse
 import noisereduce
 import numpy as np
 import soundfile
 import torch
+import torchnmf
 from sklearn.decomposition import non_negative_factorization
 from threadpoolctl import threadpool_limits
 
 import torchse
 from torchse import config
 from torchse.methods.nmf import NMF, divergence
+from torchse.methods.scrnmf import ConvolutiveNMF
 from torchse.paths import SAMPLE
 from torchse.system import usable_cores
 from torchse.tables import markdown
@@ -35,6 +40,7 @@ RATE = 16000
 ENHANCE = [sys.executable, "-m", "torchse", "enhance", "--device", "cpu"]
 Rows = Iterator[tuple[str, str, str, str]]
 rng = np.random.default_rng(0)
+np.seterr(all="ignore")  # importing logmmse makes every underflow an error
 
 
 def audio(seconds: float) -> np.ndarray:
@@ -99,6 +105,49 @@ def in_memory(folder: Path) -> Rows:
     torch.set_num_threads(cores)
 
 
+def harmonic(folder: Path) -> Rows:
+    clips = (np.stack([audio(6) for _ in range(24)]) * 2**15).astype(np.int16)
+    with threadpool_limits(1):
+        torch.set_num_threads(1)
+        peer = timed(lambda: [logmmse.logmmse(clip, RATE) for clip in clips], 3)
+        for model in ("hnm", "enmf_hnm", "scrnmf", "ddae_ldc"):
+            ours = timed(lambda model=model: torchse.enhance(clips, RATE, model, device="cpu"), 3)
+            yield race(f"`{model}`, 24 6 s clips in memory, 1 core, against logmmse", ours, peer)
+    torch.set_num_threads(usable_cores())
+
+
+def convolutive(folder: Path) -> Rows:
+    """torchnmf's default of 200 steps, against the first of our fits that is as good."""
+    data = (
+        torchse.load("wiener")
+        .analyse(torch.from_numpy(np.concatenate([audio(5) for _ in range(6)])))
+        .abs()[None]
+        + 1e-6
+    )
+    torch.manual_seed(0)
+    nmfd = torchnmf.nmf.NMFD(data.mT.shape, rank=16, T=8)
+    peer = timed(lambda: nmfd.fit(data.mT.contiguous(), beta=1, tol=0))
+    goal = divergence(data.double(), nmfd().detach().mT.double(), 1)
+
+    def fit(steps: int) -> torch.Tensor:
+        return ConvolutiveNMF(16, 8, noise_rank=0, iterations=steps)(data, sparsity=0).speech
+
+    ours = time_to_reach(goal, fit, data, 1)
+    yield race("convolutive NMF, 16 atoms of 8 frames, 30 s, against torchnmf", ours, peer)
+
+
+def time_to_reach(
+    goal: torch.Tensor, fit: Callable[[int], torch.Tensor], data: torch.Tensor, beta: int
+) -> float:
+    for steps in range(10, 401, 10):
+        start = time.perf_counter()
+        model = fit(steps)
+        seconds = time.perf_counter() - start
+        if divergence(data.double(), model.double(), beta) <= goal:
+            return seconds
+    raise RuntimeError("the peer's divergence wasn't reached")
+
+
 def nmf(folder: Path) -> Rows:
     """scikit-learn's default of 200 steps, against the first of our fits that is as good."""
     wave = torch.from_numpy(np.concatenate([audio(5) for _ in range(24)]))
@@ -117,13 +166,11 @@ def nmf(folder: Path) -> Rows:
             )
         peer = time.perf_counter() - start
         goal = divergence(data.double(), torch.from_numpy(h @ w).double(), beta)
-        for steps in range(10, 201, 10):
-            module = NMF(64, beta, iterations=steps)
-            if divergence(data.double(), torch.matmul(*module(data)).double(), beta) <= goal:
-                break
-        else:
-            raise RuntimeError("the peer's divergence wasn't reached")
-        ours = timed(lambda module=module: module(data))
+
+        def fit(steps: int, beta: int = beta) -> torch.Tensor:
+            return torch.matmul(*NMF(64, beta, iterations=steps)(data))
+
+        ours = time_to_reach(goal, fit, data, beta)
         yield race(f"NMF, beta {beta}, 64 atoms, 2 min, against scikit-learn", ours, peer)
 
 
@@ -188,7 +235,9 @@ def start(folder: Path) -> Rows:
 
 
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (files, in_memory, nmf, memory, mixing, start)}
+    benchmarks = {
+        f.__name__: f for f in (files, in_memory, harmonic, nmf, convolutive, memory, mixing, start)
+    }
     table = [("what", "torchse", "other", "ratio")]
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory() as folder:

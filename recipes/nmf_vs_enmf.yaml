@@ -1,18 +1,22 @@
-# NMF against ENMF with and without knowledge of the speaker and the noise.
+# NMF against ENMF, with and without knowledge of the speaker and the noise.
 #   torchse run nmf_vs_enmf speech=DIR noise=DIR
 speech: ???   # utterances of one speaker, such as CMU ARCTIC's slt
 noise: ???    # a few recordings of noise, such as NOISEX-92's
+tested: 10    # utterances; the rest train the speaker's dictionaries
+steps: 60
 seed: 0
 
-mix: {speech: "${speech}", noise: "${noise}", clips: 30, snr_db: [0, 5]}
+mix:
+  known: {speech: "${speech}", noise: "${noise}", utterances: ["${tested}", null], half: first}
+  unheard: {speech: "${speech}", noise: "${noise}", utterances: [0, "${tested}"], snr_db: [0, 5]}
 
 train:
-  nmf_speaker: {model: nmf, speech: mix/speech.txt, steps: 60}
-  enmf_speaker: {model: enmf, speech: mix/speech.txt, steps: 60}
-  nmf_both: {model: nmf, weights: nmf_speaker, noise: mix/noise, steps: 60}
-  enmf_both: {model: enmf, weights: enmf_speaker, noise: mix/noise, steps: 60}
+  nmf_speaker: {model: nmf, speech: known/speech.txt, steps: "${steps}"}
+  enmf_speaker: {model: enmf, speech: known/speech.txt, steps: "${steps}"}
+  nmf_both: {model: nmf, weights: nmf_speaker, noise: known/noise, steps: "${steps}"}
+  enmf_both: {model: enmf, weights: enmf_speaker, noise: known/noise, steps: "${steps}"}
 
-test: {noisy: mix/noisy, clean: mix/clean, metrics: [sdr, si_sdr, pesq, stoi]}
+test: {noisy: unheard/noisy, clean: unheard/clean, metrics: [sdr, si_sdr, pesq, stoi]}
 
 systems:
   nmf_supervised: {model: nmf_both, free_noise_atoms: 0}

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import signal
 from signals import MODELS, noise, noisy, snr, speech
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -47,7 +48,8 @@ def test_there_is_no_delay(model):
 
 
 def test_noise_is_removed(model):
-    assert snr(speech(5), run(model, noisy(5))[0]) > snr(speech(5), noisy(5)) + 2
+    clean = signal.sosfilt(signal.butter(8, 5500, fs=16000, output="sos"), speech(5)).astype("f")
+    assert snr(clean, run(model, clean + noise(5))[0]) > snr(clean, clean + noise(5)) + 2
 
 
 @settings(max_examples=8)

@@ -14,24 +14,9 @@ def results(folder, pattern="run-*"):
 
 
 def test_nmf_against_enmf(cli, corpora, tmp_path):
-    steps = [
-        f"train.{m}_{kind}.{setting}"
-        for m in ("nmf", "enmf")
-        for kind in ("speaker", "both")
-        for setting in ("steps=2", "batch_size=4")
-    ]
-    printed = cli(
-        "run",
-        "nmf_vs_enmf",
-        "--out",
-        tmp_path,
-        f"speech={corpora}/speech",
-        f"noise={corpora}/noise",
-        "mix.clips=1",
-        "mix.snr_db=[0]",
-        "test.metrics=[snr]",
-        *steps,
-    )
+    folders = f"speech={corpora}/speech", f"noise={corpora}/noise"
+    settings = "tested=1", "steps=2", "mix.unheard.snr_db=[0]", "test.metrics=[snr]"
+    printed = cli("run", "nmf_vs_enmf", "--out", tmp_path, *folders, *settings)
     before, *systems = results(tmp_path)
     assert float(before["snr"]) == pytest.approx(0, abs=0.01)
     assert len(systems) == 6 and all(float(row["snr"]) > 3 for row in systems)
@@ -78,3 +63,38 @@ def test_a_recipe_can_use_the_shipped_groups(tmp_path):
         config.compose(recipe, ["train.rdae.data.babble=0.5"])["train"]["rdae"]["data"]["babble"]
         == 0.5
     )
+
+
+def test_the_lle_paper_averages_its_folds_beside_the_papers_figures(cli, corpora, tmp_path):
+    folders = [
+        f"speech={corpora}/speech",
+        f"talker={corpora}/clean",
+        f"car={corpora}/noise/kind0/clip.wav",
+    ]
+    small = ["mix.training.utterances=[0,2]", "average.fold=[0,1]", "test.metrics=[snr]"]
+    for name in ("examples", "tested"):
+        small += [
+            f"mix.{name}.{setting}" for setting in ("utterances=[2,4]", "folds=2", "snr_db=[0]")
+        ]
+    small += [
+        "train.own_ddae.steps=1",
+        "train.own_ddae.batch_size=1",
+        "train.own_ddae.validation_clips=1",
+    ]
+    small += [f"train.own_{name}.count=50" for name in ("dl", "ldc")]
+    cli("run", "paper_lle", "--out", tmp_path, *folders, *small)
+    rows = {(row["set"], row["system"]): row for row in results(tmp_path)}
+    assert len(rows) == 8 and {row["files"] for row in rows.values()} == {"2"}
+    assert rows["car", "ldc"]["paper_pesq"] == "2.44"
+    assert (
+        float(rows["car", "noisy input"]["seg_snr_gain"])
+        == 0
+        < float(rows["car", "ldc"]["seg_snr_gain"])
+    )
+
+
+def test_the_scrnmf_paper_compares_atoms(cli, corpora, tmp_path):
+    folders = f"speech={corpora}/speech", f"noise={corpora}/noise/kind0"
+    cli("run", "paper_scrnmf", "--out", tmp_path, *folders, "test.metrics=[snr]")
+    rows = {row["system"]: row["atom_similarity"] for row in results(tmp_path)}
+    assert 0 < float(rows["plain"]) < 1 and 0 < float(rows["scrnmf"]) < 1 and rows["wiener"] == ""

@@ -50,8 +50,8 @@ def load(model: str | Path = "default", /, **settings: Any) -> Enhancer:
 
 def _describe(model: str | Path) -> tuple[list[_Entry], dict[str, Any]]:
     shipped = options("model")
-    is_name = isinstance(model, str) and model in shipped
-    path = shipped[str(model)] if is_name else Path(model).expanduser()
+    is_name = model in shipped or (str(model).lower() in shipped and not Path(model).exists())
+    path = shipped[str(model).lower()] if is_name else Path(model).expanduser()
     if not path.exists():
         require(len(path.parts) < 2 and not path.suffix, f"no model at {path}")
         raise unknown("model", str(model), shipped)
@@ -74,7 +74,7 @@ def _read_cascade(path: Path) -> tuple[list[_Entry], dict[str, Any]]:
         require(
             isinstance(name, str), f"each stage in {path} needs a name, as in `- stage: wiener`"
         )
-        name = _import_stage(name, path.parent) if "." in name else name
+        name = _import_stage(name, path.parent) if "." in name else name.lower()
         shipped = CHECKPOINTS / f"{name}.safetensors"
         weights = settings.pop("weights", shipped if shipped.exists() else None)
         entries.append(_Entry(name, _locate(weights, path.parent), settings))

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 
 def usable_cores() -> int:
     """The cores in this process's affinity mask, capped by its container's CPU quota."""
@@ -43,3 +45,9 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max, arena_max = -1, -4, -8
         for option, value in ((trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1)):
             mallopt(option, value)
+
+
+def keep_some_freed_memory() -> None:
+    """The same within 62 MB, and without changing a setting of the caller's process: glibc raises
+    its own limits when it sees a block of this size freed."""
+    np.empty(31 << 20, np.uint8)

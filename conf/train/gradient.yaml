@@ -5,11 +5,11 @@ steps: 20000
 minutes: null            # also stop after this long; the learning rate winds down to either limit
 batch_size: 16
 batches: null            # per step, shared among the processes of torchrun; by default one each
-lr: 3.0e-3
+lr: 2.0e-3
 relative_lr: 0.02        # for dictionaries and tunable settings, as a share of their size
 weight_decay: 0.05
 warmup_steps: 100
-decay_share: 0.6         # the last part of the run, over which the learning rate falls to 0
+decay_share: 0.8         # the last part of the run, over which the learning rate falls to 0
 clip_norm: 2.0
 freeze: []               # stages to leave as they are, by name or position
 loss: {spectral: 10.0, snr: 0.08, si_sdr: 0.0, perceptual: 0.2, intelligibility: 3.0}

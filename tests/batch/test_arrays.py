@@ -93,6 +93,12 @@ def test_clean_speech_comes_through(name, gain):
     assert snr(clean, torchse.enhance(clean, 16000, name)) > (30 if name == "default" else 15)
 
 
+def test_the_default_keeps_bright_sibilants():
+    """This voice's sibilants peak at 7 kHz, where the training speech is weak."""
+    high_pass = signal.butter(8, 6000, "high", fs=16000, output="sos")
+    assert snr(*signal.sosfilt(high_pass, [speech(5), torchse.enhance(noisy(5), 16000)])) > 10
+
+
 def test_shapes():
     stereo = np.stack([noisy(1), noisy(1, seed=1)])
     expected = np.stack([torchse.enhance(channel, 16000) for channel in stereo])

@@ -311,3 +311,11 @@ def test_real_formats(cli, data, out):
             (result,) = (other for other in out.iterdir() if other.stem == path.stem)
             (before, rate), (after, new_rate) = read_audio(path), read_audio(result)
             assert (before.shape, rate) == (after.shape, new_rate)
+
+
+def test_a_missing_path_in_a_list_does_not_move_the_others(cli, source, out):
+    (listing := source.parent / "list.txt").write_text(
+        "in/speaker0/take.wav\nin/speaker1/take.wav\nim/a.wav"
+    )
+    assert "a.wav: No such file" in cli("enhance", listing, out, "-m", "Wiener", status=1)
+    assert files_in(out) == ["speaker0/take.wav", "speaker1/take.wav"]

@@ -88,3 +88,17 @@ def test_rumble_is_not_taken_for_speech(name):
 def test_other_conditions_enhance_too(name, settings):
     result = torchse.enhance(noisy(5), 16000, name, **settings)
     assert snr(speech(5), result) > snr(speech(5), noisy(5)) + 1.5
+
+
+def test_adaptation_fits_the_bases_to_the_recording():
+    """A flat dictionary knows nothing of speech until it adapts."""
+    scores = [
+        snr(
+            speech(10),
+            torchse.enhance(
+                noisy(10), 16000, "enmf", weights=None, speech_atoms=16, adaptation=rate
+            ),
+        )
+        for rate in (0, 10)
+    ]
+    assert scores[1] > scores[0] + 1

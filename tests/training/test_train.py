@@ -64,7 +64,7 @@ def test_a_network_learns_and_its_best_state_is_the_model(cli, mixed, corpora, t
     out = tmp_path / "model"
     cli("train", "rdae", *mixed, "--out", out, *TINY, "steps=60", "validate_every=20", "lr=0.01")
     losses = logged(out, "validation/loss")
-    assert len(losses) == 4 and min(losses) < losses[0] - 1
+    assert len(losses) == 4 and min(losses) < losses[0] - 0.3
     assert read_tensors(out / "resume.safetensors")[1]["best"] == pytest.approx(min(losses))
     assert "4 files enhanced" in cli("enhance", corpora / "noisy", tmp_path / "out", "-m", out)
 

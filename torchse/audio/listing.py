@@ -77,8 +77,9 @@ def _read_list(source: Path) -> list[Recording]:
     if rows and not Path(rows[0]).suffix and not _resolve(rows[0], source).is_file():
         del rows[0]  # a title
     paths = sorted({_resolve(row, source) for row in rows})
-    root = Path(os.path.commonpath([path.parent for path in paths] or [Path()]))
-    return [Recording(root, path.relative_to(root).as_posix()) for path in paths]
+    present = list(filter(os.path.exists, paths)) or paths  # a typo mustn't move the root
+    root = Path(os.path.commonpath([path.parent for path in present] or [Path()]))
+    return [Recording(root, Path(os.path.relpath(path, root)).as_posix()) for path in paths]
 
 
 def _resolve(row: str, source: Path) -> Path:

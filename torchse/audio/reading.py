@@ -89,3 +89,12 @@ def read_audio(path: Path) -> tuple[np.ndarray, int]:
 def resample(audio: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
     """`(channel, time)` at another rate, with no delay."""
     return audio if rate == new_rate else soxr.resample(audio.T, rate, new_rate).T
+
+
+def read_mono(path: Path, rate: int) -> np.ndarray:
+    """The first channel in float32 at this rate. Unlike the others, its errors name the file."""
+    try:
+        audio, own_rate = read_audio(path)
+    except AudioError as error:
+        raise AudioError(f"{path}: {error}") from error
+    return resample(audio[:1].astype(np.float32), own_rate, rate)[0]

@@ -18,6 +18,7 @@ from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
 from torchse.errors import require
 from torchse.models import load
+from torchse.system import keep_some_freed_memory
 
 Audio = TypeVar("Audio", np.ndarray, Tensor)
 
@@ -43,6 +44,7 @@ def enhance(
     check_limits(sample_rate, 1)
     if device is None and isinstance(audio, Tensor) and audio.is_cuda:
         device = audio.device
+    keep_some_freed_memory()
     chosen = choose_device(device)[0]
     engine = Engine(_model_on(chosen, model, settings), chosen, strength)
     if isinstance(audio, np.ndarray):

@@ -17,7 +17,7 @@ from torchse.dsp.stft import power
 from torchse.enhancer import Carry, Enhancer
 from torchse.errors import require
 
-BATCH_SECONDS = {"cpu": 48, "cuda": 2400}  # a CPU is fastest when a batch fits its cache
+BATCH_SECONDS = {"cpu": 40, "cuda": 2400}  # a CPU is fastest when a batch fits its cache
 SHAPE_STEP = 4096  # padded lengths are multiples of this, so that kernels are reused
 _ONE_BATCH_ON_THE_GPU = threading.Lock()
 
@@ -43,7 +43,7 @@ class Engine:
 
     @property
     def batch_seconds(self) -> float:
-        return BATCH_SECONDS.get(self.device.type, 48)
+        return BATCH_SECONDS[self.device.type]
 
     def enhance(self, clips: Sequence[Clip], carry: Carry | None = None) -> list[np.ndarray]:
         """Each clip's result, in its own shape, rate and precision."""

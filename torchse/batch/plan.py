@@ -99,7 +99,7 @@ def plan_corpus(
 def _status(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return None
 
 

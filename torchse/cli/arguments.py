@@ -20,7 +20,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="torchse", description="Remove noise from speech recordings.")
     parser.add_argument("--version", action="version", version=f"torchse {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_enhance, _evaluate, _train, _run, _others):
+    for add in (_enhance, _evaluate, _train, _run, _atoms, _others):
         add(commands)
     if argv and argv[0] in commands.choices:  # lets key=value follow the options
         start = argparse.Namespace(command=argv[0])
@@ -132,6 +132,22 @@ def _run(commands: Any) -> None:
     parser.add_argument("--multirun", action="store_true", help="sweep over values, as in a=1,2")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/RECIPE")
     _device_and_overrides(parser, "Hydra overrides of the recipe")
+
+
+def _atoms(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "atoms",
+        "save and plot the speech atoms that scrnmf learns",
+        "noisy.wav --out atoms span=8",
+    )
+    parser.add_argument("input", type=Path, help="a file, or a folder of one speaker's recordings")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for atoms.npy and atoms.png"
+    )
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="settings of scrnmf"
+    )
 
 
 def _others(commands: Any) -> None:

@@ -61,6 +61,18 @@ def run(args: Namespace) -> bool:
     return not results.failed
 
 
+def atoms(args: Namespace) -> bool:
+    from torchse.experiments.atoms import learn_atoms, save_atoms
+    from torchse.models import load
+
+    model = load("scrnmf", **config.override_values(args.overrides))
+    files = save_atoms(learn_atoms(model, args.input), model.sample_rate, args.out)
+    print(*files, sep="\n")
+    if len(files) == 1:
+        print("for a picture, install the extra: in the repository, run pip install '.[plot]'")
+    return True
+
+
 def models(args: Namespace) -> bool:
     rows = [
         [name, config.read_yaml(path)["description"]]

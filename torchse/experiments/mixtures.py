@@ -1,54 +1,70 @@
-"""A test set of speech in noise, and the rest of that speech and noise to train on."""
+"""Sets of noisy and clean pairs for experiments, from folders of speech and noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from torchse.audio.listing import find_recordings
-from torchse.audio.reading import read_audio, resample
+from torchse.audio.reading import read_mono
 from torchse.audio.writing import Format, write_audio
-from torchse.errors import AudioError, require
+from torchse.errors import require
 from torchse.system import atomic
 
 RATE = 16000
+DONE = "speech.txt"  # written last
 
 
-def make_mixtures(
-    out: Path, seed: int, speech: Path, noise: Path, clips: int, snr_db: Sequence[float]
-) -> None:
-    """`clean/` and `noisy/` hold `clips` utterances, each in the second half of one noise after
-    another, at every SNR. `speech.txt` lists the other utterances, and `noise/` has the
-    first halves."""
-    rng = np.random.default_rng(seed)
-    utterances, noises = find_recordings(speech), find_recordings(noise)
-    require(0 < clips <= len(utterances), f"clips must be from 1 to {len(utterances)}")
-    order = rng.permutation(len(utterances))
-    unheard = []
-    for number, recording in enumerate(noises):
-        first, second = np.array_split(_read(recording.path), 2)
-        _write(out / "noise" / f"{number}-{recording.path.stem}.wav", first)
-        unheard.append(second)
-    for number, index in enumerate(order[:clips]):
-        clean, kind = _read(utterances[index].path), number % len(noises)
-        _write(out / "clean" / f"utterance{number}.wav", clean)
-        crop = np.resize(np.roll(unheard[kind], rng.integers(len(unheard[kind]))), len(clean))
-        for level in snr_db:
-            gain = np.linalg.norm(clean) / (np.linalg.norm(crop) + 1e-12) * 10 ** (-level / 20)
-            name = f"utterance{number}_in_{noises[kind].path.stem}_snr{level}.wav"
-            _write(out / "noisy" / name, clean + gain * crop)
-    with atomic(out / "speech.txt") as part:
-        part.write_text(
-            "".join(f"{utterances[i].path.absolute()}\n" for i in order[clips:]), "utf-8"
+@dataclass(frozen=True)
+class Mix:
+    """Every chosen utterance in every noise at every SNR.
+
+    The folder gets `clean/`, `noisy/NOISE/SNRdB/`, the noise that was used in `noise/`, and a list
+    of the utterances in `speech.txt`.
+    """
+
+    speech: Path
+    noise: Mapping[str, Path]  # by name; a folder's recordings are joined end to end
+    snr_db: Sequence[float] = ()
+    utterances: Sequence[int | None] = (None, None)  # a slice of them, in name order
+    half: str = "second"  # of each noise, so that a test can use other noise than training
+    talkers: Mapping[str, int] | None = None  # how many shifted copies of a noise sound at once
+    folds: int = 1
+    fold: int = 0  # keep every `folds`-th utterance from this one on
+    other_folds: bool = False  # or keep all but those
+
+    def write(self, out: Path, seed: int) -> None:
+        require(self.half in ("first", "second"), "half must be first or second")
+        sliced = find_recordings(self.speech)[slice(*self.utterances)]
+        chosen = [
+            r for k, r in enumerate(sliced) if (k % self.folds == self.fold) != self.other_folds
+        ]
+        require(bool(chosen), f"no utterances of {self.speech} are chosen")
+        noises = {name: self._noise(name) for name in self.noise}
+        for name, noise in noises.items():
+            _write(out / "noise" / f"{name}.wav", noise)
+        rng = np.random.default_rng([seed, self.fold, self.other_folds])
+        for number, recording in enumerate(chosen if self.snr_db else []):
+            clean, file = read_mono(recording.path, RATE), f"{number}-{recording.path.stem}.wav"
+            _write(out / "clean" / file, clean)
+            for name, noise in noises.items():
+                for level in self.snr_db:
+                    crop = noise.take(rng.integers(len(noise)) + np.arange(len(clean)), mode="wrap")
+                    gain = (
+                        np.linalg.norm(clean) / (np.linalg.norm(crop) + 1e-12) * 10 ** (-level / 20)
+                    )
+                    _write(out / "noisy" / name / f"{level}dB" / file, clean + gain * crop)
+        with atomic(out / DONE) as part:
+            part.write_text("".join(f"{r.path.absolute()}\n" for r in chosen), "utf-8")
+
+    def _noise(self, name: str) -> np.ndarray:
+        whole = np.concatenate([read_mono(r.path, RATE) for r in find_recordings(self.noise[name])])
+        half, copies = (
+            np.array_split(whole, 2)[self.half == "second"],
+            (self.talkers or {}).get(name, 1),
         )
-
-
-def _read(path: Path) -> np.ndarray:
-    try:
-        audio, rate = read_audio(path)
-    except AudioError as error:
-        raise AudioError(f"{path}: {error}") from error
-    return resample(audio[:1], rate, RATE)[0]
+        return np.sum([np.roll(half, k * len(half) // copies) for k in range(copies)], axis=0)
 
 
 def _write(path: Path, wave: np.ndarray) -> None:

@@ -1,15 +1,11 @@
-"""`torchse run`: the steps of a recipe, once or over a sweep.
+"""`torchse run`: a recipe, once or over a sweep, and its table."""
 
-Each step's folder is named after a digest of its settings. So a recipe resumes when run again,
-the points of a sweep share the steps that they have in common, and nothing is overwritten.
-"""
-
-import hashlib
 import importlib.metadata
 import itertools
-import json
 import logging
 import platform
+import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,27 +14,21 @@ from typing import Any
 import yaml
 
 from torchse import __version__, config
-from torchse.batch.job import enhance_files
 from torchse.errors import require, unknown
-from torchse.evaluation.report import write_report
-from torchse.evaluation.scoring import evaluate, metric_names
-from torchse.experiments.mixtures import make_mixtures
-from torchse.models import load
+from torchse.experiments.steps import INPUT, Row, Steps, folder_for
 from torchse.paths import RECIPES
 from torchse.system import atomic
 from torchse.tables import Table, write_csv
 from torchse.training import processes
-from torchse.training.train import Sources, train
 
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "pystoi", "hydra-core")
-DEFAULT_METRICS = ["pesq", "stoi", "si_sdr"]
 
 
 @dataclass
 class Results:
-    rows: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     failed: bool = False
 
     def table(self) -> Table:
@@ -56,64 +46,100 @@ def run_recipe(
     path = _find(recipe)
     out = out or Path("results") / path.stem
     points = _sweep(overrides, multirun)
-    resolved = [config.compose(path, point) for point, _ in points]
+    resolved = [config.compose(path, point) for point, _ in points]  # mistakes show at once
     results, inputs = Results(), []
     for settings, (point, swept) in zip(resolved, points, strict=True):
-        run = _Run(settings, out, device)
-        folder = _folder(out, "run", settings)
-        if processes.is_first():
-            record = {
-                "recipe": str(path),
-                "overrides": point,
-                "seed": run.seed,
-                "versions": _versions(),
-            }
-            for name, content in (("settings", settings), ("provenance", record)):
-                with atomic(folder / f"{name}.yaml") as part:
-                    part.write_text(yaml.safe_dump(content, sort_keys=False))
-        own = run.execute()
-        if own.rows:
-            write_csv(folder / "results.csv", own.table())
-        if own.rows and own.rows[0] not in inputs:  # the noisy input, listed once
-            inputs.append(own.rows[0])
-            results.rows.append(dict.fromkeys(swept) | own.rows[0])
-        results.rows += [swept | row for row in own.rows[1:]]
+        own = _run_point(path, point, settings, out, device)
+        for row in own.rows:
+            if row["system"] != INPUT:
+                results.rows.append(swept | row)
+            elif row not in inputs:
+                inputs.append(row)
+                results.rows.append(dict.fromkeys(swept) | row)
         results.failed |= own.failed
-        log.info("results: %s", folder)
     if multirun and results.rows:
-        table = _folder(out, "sweep", resolved) / "results.csv"
+        table = folder_for(out, "sweep", resolved) / "results.csv"
         write_csv(table, results.table())
         log.info("comparison: %s", table)
     return results
 
 
+def _run_point(
+    path: Path, overrides: list[str], settings: Mapping[str, Any], out: Path, device: str | None
+) -> Results:
+    """One point. `average: {KEY: [VALUES]}` repeats it, as for folds, and takes the means."""
+    folder = folder_for(out, "run", settings)
+    if processes.is_first():
+        seed = settings.get("seed", 0)
+        record = {
+            "recipe": str(path),
+            "overrides": overrides,
+            "seed": seed,
+            "versions": _versions(),
+        }
+        for name, content in (("settings", settings), ("provenance", record)):
+            with atomic(folder / f"{name}.yaml") as part:
+                part.write_text(yaml.safe_dump(content, sort_keys=False))
+    axes = [[f"{key}={v}" for v in values] for key, values in settings.get("average", {}).items()]
+    results, repeats = Results(), defaultdict(list)
+    for repeat in itertools.product(*axes):
+        steps = Steps(
+            config.compose(path, [*overrides, *repeat]) if repeat else settings, out, device
+        )
+        for row in steps.run():
+            repeats[row.get("set", ""), row["system"]].append(row)
+        results.failed |= steps.failed
+    for (group, system), rows in repeats.items():
+        paper = settings.get("paper", {}).get(system, {})
+        paper = paper.get(group, {}) if group else paper
+        results.rows.append(_mean(rows) | {f"paper_{name}": value for name, value in paper.items()})
+    if results.rows:
+        write_csv(folder / "results.csv", results.table())
+    log.info("results: %s", folder)
+    return results
+
+
+def _mean(rows: list[Row]) -> Row:
+    mean = dict(rows[0])
+    for column in mean.keys() - {"set", "system"}:
+        values = [row[column] for row in rows if row.get(column) is not None]
+        mean[column] = (
+            sum(values) if column == "files" else statistics.fmean(values) if values else None
+        )
+    return mean
+
+
 def _find(recipe: str) -> Path:
-    shipped = {path.stem: path for path in RECIPES.glob("*.yaml")}
-    if Path(recipe).is_file():
-        return Path(recipe)
-    require(
-        not Path(recipe).suffix
-        or Path(recipe).stem in shipped
-        and Path(recipe).parent.name in ("", "recipes"),
-        f"no recipe at {recipe}",
-    )
-    if Path(recipe).stem not in shipped:
-        raise unknown("recipe", recipe, shipped)
-    return shipped[Path(recipe).stem]
+    """A file, or a shipped recipe as `NAME`, `NAME.yaml` or `recipes/NAME.yaml`."""
+    path, shipped = Path(recipe), {path.stem: path for path in RECIPES.glob("*.yaml")}
+    if path.is_file():
+        return path
+    if path.stem in shipped and str(path.parent) in (".", "recipes"):
+        return shipped[path.stem]
+    require(not path.suffix, f"no recipe at {recipe}")
+    raise unknown("recipe", recipe, shipped)
 
 
-def _sweep(overrides: Sequence[str], multirun: bool) -> list[tuple[list[str], dict[str, str]]]:
+def _sweep(overrides: Sequence[str], multirun: bool) -> list[tuple[list[str], dict[str, Any]]]:
     """For each point, its overrides and the values that are swept."""
     axes = []
     for override in config.parse_overrides(overrides):
         key = override.get_key_element()
-        # A step may be given any of its model's settings, whether or not the recipe lists it.
-        prefix = "++" if key.startswith(("systems.", "train.")) and key.count(".") > 1 else ""
+        # A step may be given any of its settings, whether or not the recipe lists it.
+        is_of_a_step = key.startswith(("mix.", "train.", "systems.")) and key.count(".") > 1
+        prefix = "++" if is_of_a_step else ""
         if override.is_sweep_override():
             require(multirun, f"'{override.input_line}' is a sweep: add --multirun")
             require(override.is_discrete_sweep(), f"'{override.input_line}' must list its values")
+            texts, values = override.sweep_string_iterator(), override.sweep_iterator()
             axes.append(
-                [(f"{prefix}{key}={v}", {key: v}) for v in override.sweep_string_iterator()]
+                [
+                    (
+                        f"{prefix}{key}={text}",
+                        {key: value if isinstance(value, int | float) else text},
+                    )
+                    for text, value in zip(texts, values, strict=True)
+                ]
             )
         else:
             axes.append([(prefix + override.input_line, {})])
@@ -126,124 +152,3 @@ def _sweep(overrides: Sequence[str], multirun: bool) -> list[tuple[list[str], di
 def _versions() -> dict[str, str]:
     own = {"torchse": __version__, "python": platform.python_version()}
     return own | {name: importlib.metadata.version(name) for name in LIBRARIES}
-
-
-def _folder(out: Path, name: str, settings: Any) -> Path:
-    digest = hashlib.sha256(json.dumps(settings, default=str).encode()).hexdigest()[:8]
-    return out / f"{name.replace('/', '-')}-{digest}"
-
-
-class _Run:
-    """One resolved recipe. A path that starts with an earlier step's name lies in its folder."""
-
-    def __init__(self, settings: Mapping[str, Any], out: Path, device: str | None) -> None:
-        self.settings, self.out, self.device = settings, out, device
-        self.seed = settings.get("seed", 0)
-        self.folders: dict[str, Path] = {}
-        require(
-            bool(settings.get("train") or settings.get("systems")),
-            "a recipe needs `train` or `systems`",
-        )
-
-    def execute(self) -> Results:
-        systems = self._steps("systems")
-        if systems:
-            test = self._section("test", ["noisy", "clean"], ["metrics"])
-            metrics = metric_names(test.get("metrics", DEFAULT_METRICS))
-        if self.settings.get("mix"):
-            self._mix(self._section("mix", ["speech", "noise", "clips", "snr_db"], []))
-        for name, step in self._steps("train").items():
-            self._train(name, step)
-        results = Results()
-        if systems and processes.is_first():
-            noisy, clean = self._path(test["noisy"]), self._path(test["clean"])
-            self._score(
-                "noisy input",
-                clean,
-                noisy,
-                _folder(self.out, "input", [noisy, clean]),
-                metrics,
-                results,
-            )
-            for name, step in systems.items():
-                folder, model = self._model(name, step, noisy, clean)
-                summary = enhance_files(
-                    noisy,
-                    folder / "audio",
-                    model,
-                    step.get("strength", 1.0),
-                    self.device,
-                    overwrite=True,
-                )
-                results.failed |= bool(summary.failures)
-                self._score(name, clean, folder / "audio", folder, metrics, results)
-        return results
-
-    def _section(self, name: str, needed: list[str], optional: list[str]) -> dict[str, Any]:
-        section = self.settings.get(name)
-        is_whole = isinstance(section, dict) and all(key in section for key in needed)
-        require(is_whole, f"the recipe's `{name}` needs {', '.join(needed)}")
-        for key in self.settings[name].keys() - {*needed, *optional}:
-            raise unknown(f"key in `{name}`,", key, [*needed, *optional])
-        return dict(self.settings[name])
-
-    def _steps(self, name: str) -> dict[str, dict[str, Any]]:
-        """Steps by name, with dotted settings. A step's model is by default its name."""
-        steps = self.settings.get(name) or {}
-        is_valid = isinstance(steps, dict) and all(
-            isinstance(s or {}, dict) for s in steps.values()
-        )
-        require(is_valid, f"the recipe's `{name}` must map names to settings")
-        return {
-            str(k): {"model": str(k), **config.flatten(step or {})} for k, step in steps.items()
-        }
-
-    def _path(self, value: Any) -> Path:
-        first, _, rest = str(value).partition("/")
-        return (
-            self.folders[first] / rest if first in self.folders else Path(str(value)).expanduser()
-        )
-
-    def _with_paths(self, step: Mapping[str, Any]) -> dict[str, Any]:
-        def is_step(key: str, value: Any) -> bool:
-            return key.rpartition(".")[2] in ("model", "weights") and value in self.folders
-
-        return {k: str(self.folders[v]) if is_step(k, v) else v for k, v in step.items()}
-
-    def _mix(self, step: dict[str, Any]) -> None:
-        step |= {name: self._path(step[name]).absolute() for name in ("speech", "noise")}
-        folder = self.folders["mix"] = _folder(self.out, "mix", [step, self.seed])
-        if not (folder / "speech.txt").exists():
-            make_mixtures(folder, self.seed, **step)
-
-    def _train(self, name: str, step: Mapping[str, Any]) -> None:
-        settings = {"seed": self.seed} | self._with_paths(step)
-        given = {key: settings.pop(key, None) for key in vars(Sources())}
-        sources = Sources(**{key: self._path(value) for key, value in given.items() if value})
-        folder = _folder(self.out, name, [settings, sources])
-        settings.setdefault("cache", str(self.out / "cache"))
-        train(settings.pop("model"), sources, folder, settings, self.device)
-        self.folders[name] = folder
-
-    def _model(self, name: str, step: Mapping[str, Any], *data: Path) -> tuple[Path, Any]:
-        settings = self._with_paths(step)
-        folder = _folder(self.out, name, [settings, data])
-        settings.pop("strength", None)
-        return folder, load(settings.pop("model"), **settings)
-
-    def _score(
-        self,
-        name: str,
-        clean: Path,
-        estimate: Path,
-        folder: Path,
-        metrics: list[str],
-        results: Results,
-    ) -> None:
-        evaluation = evaluate(clean, estimate, metrics=metrics)
-        write_report(evaluation, folder)
-        summary = evaluation.summary()
-        results.rows.append(
-            {"system": name, **summary["mean"], "files": min(summary["count"].values())}
-        )
-        results.failed |= evaluation.failed

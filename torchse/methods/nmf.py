@@ -41,7 +41,7 @@ class Slopes(NamedTuple):
         inverse = model.reciprocal()
         return cls(data * inverse * inverse, inverse)
 
-    def plus(self, other: "Slopes", weight: Tensor) -> "Slopes":
+    def plus(self, other: "Slopes", weight: Tensor | float) -> "Slopes":
         """The slopes of a weighted mean of two divergences."""
         up = self.up if isinstance(self.up, float) else self.up + weight * (other.up - self.up)
         return Slopes(torch.lerp(self.down, other.down, weight), up)
@@ -58,9 +58,9 @@ class Factors:
     activations: Tensor
     atoms: Tensor
     free: int = 0
-    penalty: Callable[[Tensor], Tensor] | None = None  # its gradient in the activations
+    penalty: Callable[[Tensor], Tensor | float] | None = None  # its gradient in the activations
     prior: Tensor | None = None  # pseudo-counts for the free atoms
-    rows: Tensor | None = None  # (..., row, 1): 0 on padding, which the atoms ignore
+    rows: Tensor | float = 1.0  # (..., row, 1): how much each row teaches the atoms
     momentum: float = 0.95
 
     def __post_init__(self) -> None:
@@ -97,8 +97,7 @@ class Factors:
 
     def atom_statistics(self, slopes: Slopes) -> tuple[Tensor, Tensor]:
         """`W (Hᵀ down) + prior` and `Hᵀ up`, whose ratio is the next `W`. They add over rows."""
-        used = self.activations[..., -self.free :]
-        used = (used if self.rows is None else used * self.rows).mT
+        used = (self.activations[..., -self.free :] * self.rows).mT
         down = self.atoms[..., -self.free :, :] * (used @ slopes.down)
         up = used.sum(-1, keepdim=True) if isinstance(slopes.up, float) else used @ slopes.up
         if self.prior is None:

@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from torchse.dsp.masked import frame_mean, smooth_frames
 from torchse.dsp.stft import power
 from torchse.errors import require
 from torchse.methods.enmf import ENMF, block_penalty
-from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, joined, normalised, scattered
-from torchse.methods.noise import track_noise
+from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, joined, scattered
+from torchse.methods.noise import speech_presence, track_noise
 from torchse.methods.stage import Stage, Tunable
 from torchse.methods.wiener import with_floor
 
 RAYLEIGH_MEAN = 0.886  # the mean magnitude of complex Gaussian noise of unit power
+PRIOR_MASS = 2000.0  # about the total magnitude of one frame of speech
 
 
 def separate(
@@ -25,8 +27,8 @@ def separate(
     tie: Tensor,
     beta: int,
     iterations: int,
-) -> tuple[Tensor, Tensor]:
-    """The parts `S` and `N` that minimise `(1 - tie) D(V | S + N) + tie D(tracked | N)`.
+) -> None:
+    """Fit the parts `S` and `N` to minimise `(1 - tie) D(V | S + N) + tie D(tracked | N)`.
 
     Without the second term, speech leaks into the noise atoms, which no penalty holds back.
     """
@@ -38,44 +40,60 @@ def separate(
         for_noise = for_speech.plus(Slopes.of(tracked, noise_part, beta), tie)
         speech.update_together(for_speech)
         noise.update_together(for_noise)
-    return speech.model(), noise.model()
 
 
-class SeparationStage(Stage):
-    """Each source has trained atoms, atoms learnt from the recording, or both.
+class RatioStage(Stage):
+    """A stage that models the magnitudes of speech and noise, and filters by their ratio."""
 
-    The dictionaries are stored as logarithms, so that gradient steps keep them positive.
-    """
-
-    speech_atoms: int = 0  # trained; `torchse train` sets these two
-    noise_atoms: int = 0
-    free_speech_atoms: int = 0  # learnt from the recording
-    free_noise_atoms: int = 8
-    iterations: int = 12
     noise_seconds: float = 4.0  # how far the noise tracker looks
-    tie: Tunable = 0.75  # from 0 to 1: how closely the noise part follows the tracker
-    sparsity: Tunable = 0.0
+    tie: Tunable = 0.75  # how closely the noise part follows the tracker
+    sparsity: Tunable = 0.0  # of the speech activations
     noise_scale: Tunable = 1.4  # higher removes more noise, and more speech
     exponent: Tunable = 1.4  # of the gain S^p / (S^p + N^p)
     smoothing: Tunable = 0.34  # the weight of each neighbouring frame in S
     floor_db: Tunable = -23.0
 
     limits = {
-        **dict.fromkeys(["speech_atoms", "noise_atoms"], (0, 2**14)),
-        **dict.fromkeys(["free_speech_atoms", "free_noise_atoms"], (0, 2**14)),
-        "iterations": (1, 10_000),
         "noise_seconds": (0.1, 600),
         "tie": (0, 1),
         "sparsity": (0, 100),
         "noise_scale": (0.01, 100),
         "exponent": (0.1, 10),
-        "smoothing": (0, 0.4),
+        "smoothing": (0, 0.5),
         "floor_db": (-120, 0),
+    }
+
+    def gain(self, speech: Tensor, noise: Tensor, valid: Tensor) -> Tensor:
+        speech = smooth_frames(speech * valid, self.tuned("smoothing"))
+        log_ratio = (speech / (noise * self.tuned("noise_scale") + FLOOR) + FLOOR).log()
+        return with_floor(torch.sigmoid(log_ratio * self.tuned("exponent")), self.tuned("floor_db"))
+
+
+class SeparationStage(RatioStage):
+    """Each source has trained atoms, atoms learnt from the recording, or both.
+
+    The dictionaries are stored as logarithms, so that gradient steps keep them positive. Each
+    has a readout, by which its atoms are weighted in the gain. It is 1 until end-to-end tuning,
+    which can so teach an atom to recognise one spectrum and to pass another.
+    """
+
+    speech_atoms: int = 0  # trained; `torchse train` sets these two
+    noise_atoms: int = 0
+    free_speech_atoms: int = 0  # learnt from the recording
+    free_noise_atoms: int = 8
+    adaptation: float = 0.0  # how readily trained atoms adapt to the recording; 0 keeps them
+    iterations: int = 12
+
+    limits = RatioStage.limits | {
+        **dict.fromkeys(["speech_atoms", "noise_atoms"], (0, 2**14)),
+        **dict.fromkeys(["free_speech_atoms", "free_noise_atoms"], (0, 2**14)),
+        "adaptation": (0, 1000),
+        "iterations": (1, 10_000),
     }
 
     def build(self) -> None:
         require(self.noise_atoms + self.free_noise_atoms > 0, "the noise needs atoms")
-        self.log_atoms = nn.ParameterDict()
+        self.log_atoms, self.log_readout = nn.ParameterDict(), nn.ParameterDict()
         for source, count in (("speech", self.speech_atoms), ("noise", self.noise_atoms)):
             if count:
                 self.set_atoms(source, scattered(torch.ones(1, self.framing.bins), count))
@@ -87,6 +105,7 @@ class SeparationStage(Stage):
 
     def set_atoms(self, source: str, atoms: Tensor) -> None:
         self.log_atoms[source] = nn.Parameter(atoms.clamp_min(FLOOR).log())
+        self.log_readout[source] = nn.Parameter(torch.zeros_like(atoms))
         setattr(self, f"{source}_atoms", len(atoms))
 
     def factoriser(self, atoms: int) -> NMF:
@@ -101,29 +120,48 @@ class SeparationStage(Stage):
         observed = power(estimate)
         magnitude = (observed + 1e-8).sqrt()
         span = self.framing.frames(self.noise_seconds)
-        tracked = RAYLEIGH_MEAN * track_noise(observed, valid, span).sqrt()
+        noise_power = track_noise(observed, valid, span)
+        tracked = RAYLEIGH_MEAN * noise_power.sqrt()
         excess = (magnitude - tracked).relu() + 0.1 * magnitude
         free_speech = self.free_speech_atoms or (0 if self.speech_atoms else 16)
-        speech = self._start("speech", excess, free_speech, valid)
+        presence = speech_presence(observed / noise_power, 10.0).mean(-1, keepdim=True)
+        presence = torch.sigmoid(20 * (presence - 0.3))  # noise alone scores about 0.2
+        speech = self._start("speech", excess, free_speech, valid, presence)
         speech.penalty = self.penalty(magnitude, valid)
         noise = self._start(
-            "noise", torch.minimum(tracked, 3 * magnitude), self.free_noise_atoms, valid
+            "noise",
+            torch.minimum(tracked, 3 * magnitude),
+            self.free_noise_atoms,
+            valid,
+            1 - presence,
         )
         beta = self.factoriser(1).beta
         tie = self.tuned("tie").to(magnitude.dtype)
-        speech_part, noise_part = separate(
-            magnitude, tracked, speech, noise, tie, beta, self.iterations
-        )
-        speech_part = smooth_frames(speech_part * valid, self.tuned("smoothing"))
-        log_ratio = (speech_part / (noise_part * self.tuned("noise_scale")) + FLOOR).log()
-        return estimate * with_floor(
-            torch.sigmoid(log_ratio * self.tuned("exponent")), self.tuned("floor_db")
-        )
+        separate(magnitude, tracked, speech, noise, tie, beta, self.iterations)
+        return estimate * self.gain(self._read("speech", speech), self._read("noise", noise), valid)
 
-    def _start(self, source: str, guess: Tensor, free: int, valid: Tensor) -> Factors:
+    def _read(self, source: str, factors: Factors) -> Tensor:
+        if source not in self.log_readout:
+            return factors.model()
+        readout = self.log_readout[source]
+        weights = pad(readout, (0, 0, 0, factors.atoms.shape[-2] - len(readout))).exp()
+        return factors.activations @ (factors.atoms * weights)
+
+    def _start(
+        self, source: str, guess: Tensor, free: int, valid: Tensor, presence: Tensor
+    ) -> Factors:
+        """`presence` is the probability, by frame, that this source is what one hears."""
         learnt = scattered(frame_mean(guess, valid), free) if free else None
-        atoms = joined(self.atoms(source), learnt)
-        return Factors(Factors.even(guess, atoms), atoms, free, rows=valid)
+        trained = self.atoms(source)
+        atoms = joined(trained, learnt)
+        if trained is None or not self.adaptation:
+            return Factors(Factors.even(guess, atoms), atoms, free, rows=valid)
+        # The trained atoms become a prior, which the frames of this source outweigh in time.
+        prior = pad(trained, (0, 0, 0, free)) * (PRIOR_MASS / self.adaptation)
+        atoms = atoms.expand(len(guess), -1, -1)
+        return Factors(
+            Factors.even(guess, atoms), atoms, len(prior), prior=prior, rows=valid * presence
+        )
 
 
 class NMFStage(SeparationStage):

@@ -15,6 +15,10 @@ BUILT_IN = {
     "wiener": "torchse.methods.wiener.Wiener",
     "nmf": "torchse.methods.separation.NMFStage",
     "enmf": "torchse.methods.separation.ENMFStage",
+    "scrnmf": "torchse.methods.scrnmf.SCRNMF",
+    "hnm": "torchse.methods.hnm.stage.HNM",
+    "dl": "torchse.methods.lle.DL",
+    "ldc": "torchse.methods.lle.LDC",
     "ddae": "torchse.methods.ddae.DDAE",
     "rdae": "torchse.methods.rdae.RDAE",
 }
@@ -108,6 +112,12 @@ class Stage(nn.Module):
     def tuned(self, name: str) -> Tensor:
         """A tunable setting, held within its limits wherever training has taken it."""
         return getattr(self, name).clamp(*self.limits.get(name, (-torch.inf, torch.inf)))
+
+    @torch.no_grad()
+    def keep_within_limits(self) -> None:
+        """After a gradient step. Past a limit, a setting would get no gradient to bring it back."""
+        for name in self.tunables():
+            getattr(self, name).copy_(self.tuned(name))
 
     def settings(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.defaults()}

@@ -55,7 +55,7 @@ def _cached(items: Sequence[Tracks], sample_rate: int, cache: Path) -> Corpus:
 
 
 def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path) -> None:
-    groups = _groups([tracks[0].name for tracks in items])
+    groups = _groups([tracks[-1].name for tracks in items])  # by the clean half of a pair
     clips, start, cores = [], 0, usable_cores()
     with atomic(samples) as part, part.open("wb") as file, ThreadPoolExecutor(cores) as pool:
         # A few files at a time, since `map` would run ahead and hold the corpus in memory.

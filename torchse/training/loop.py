@@ -131,6 +131,8 @@ class Trainer:
                 group["lr"] = group.setdefault("peak_lr", group["lr"]) * share
             optimiser.step()
             optimiser.zero_grad()
+        for stage in self.model.stages:
+            stage.keep_within_limits()
         return terms
 
     @torch.no_grad()

@@ -13,7 +13,8 @@ import yaml
 from torchse import checkpoint, config
 from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
-from torchse.errors import UsageError, check_kind, require, unknown
+from torchse.errors import check_kind, require, unknown
+from torchse.methods.lle import LLE
 from torchse.methods.separation import SeparationStage
 from torchse.models import load
 from torchse.paths import CONF
@@ -22,6 +23,7 @@ from torchse.training import processes
 from torchse.training.cache import cached_corpus, cached_pairs
 from torchse.training.corpus import Corpus
 from torchse.training.dictionary import DictionarySettings, learn_dictionary
+from torchse.training.exemplars import ExemplarSettings, collect_exemplars
 from torchse.training.loop import RESUME_FILE, Batches, LoopSettings, Trainer
 from torchse.training.mixing import Mixer, MixSettings, Pairs
 
@@ -31,8 +33,10 @@ T = TypeVar("T")
 SETTINGS_FILE = "settings.yaml"
 MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
 POSITIVE = ["steps", "minutes", "batch_size", "batches", "lr", "decay_share", "validate_every"]
-POSITIVE += ["validation_clips", "validation_share"]
+POSITIVE += ["validation_clips", "validation_share", "count", "frames_each"]
+KNOWN_NOISE_TIE = 0.5  # trained noise atoms need less help from the noise tracker
 PRESETS = {"nmf": "nmf", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
+PRESETS |= {"enmf_hnm": "dictionary", "ddae_dl": "exemplars", "ddae_ldc": "exemplars"}
 
 
 @dataclass(frozen=True)
@@ -63,24 +67,29 @@ def train(
         torch.manual_seed(plan["seed"])
         fresh = {"weights": None} if plan.get("from_scratch") else {}
         enhancer = load(model, **fresh | model_settings)
+        if plan["method"] == "dictionary":
+            enhancer = load(model, **_for_new_atoms(enhancer, sources) | model_settings)
+        is_shared = plan["method"] == "gradient"
+        require(is_shared or processes.count() == 1, "only the gradient loop runs under torchrun")
         log.info("training on %s", description)
         record = {"model": model, "model_settings": model_settings, **plan}
         record |= {name: str(path.resolve()) for name, path in sources.given().items()}
-        run = _fit_dictionaries if plan["method"] == "dictionary" else _descend
+        run = {"dictionary": _fit_dictionaries, "exemplars": _collect, "gradient": _descend}
         with processes.first_goes_first():
             _claim(out, record)
-        run(enhancer, sources, out, plan, chosen)
+        if is_shared or not (out / checkpoint.FILE_NAME).exists():
+            run[plan["method"]](enhancer, sources, out, plan, chosen)
     log.info("trained model: %s", out)
 
 
 def _resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     presets = config.options("train")
-    name = str(settings.pop("train", PRESETS.get(model, "finetune")))
+    name = str(settings.pop("train", PRESETS.get(model.lower(), "finetune")))
     if name not in presets:
         raise unknown("training preset", name, presets)
     plan = config.compose(presets[name])
-    if plan["method"] == "gradient":
-        plan["data"] = config.read_yaml(CONF / "data" / "mixed.yaml")
+    if plan["method"] != "dictionary":
+        plan["data"] = config.read_yaml(CONF / "data" / "mixed.yaml") | plan.get("data", {})
     known, model_settings = config.flatten(plan), {}
     for key, value in config.flatten(settings).items():
         group, _, leaf = key.rpartition(".")
@@ -143,13 +152,25 @@ def _corpora(
                 name: cached_corpus(path, model.sample_rate, cache) for name, path in given.items()
             }
     groups = set[str]().union(*(corpus.group_lengths() for corpus in corpora.values()))
-    for name in _holdout(plan) - groups:
-        raise unknown("folder in `holdout`,", name, groups)
+    for name in (_holdout(plan) | set(map(str, plan.get("only", [])))) - groups:
+        raise unknown("speaker or kind of noise", name, groups)
     return corpora
 
 
 def _holdout(plan: Mapping[str, Any]) -> set[str]:
     return set(map(str, plan["holdout"]))
+
+
+def _for_new_atoms(model: Enhancer, sources: Sources) -> dict[str, Any]:
+    """Settings that were tuned together with the old dictionaries don't suit the new ones."""
+    settings = {}
+    for index, stage in enumerate(model.stages):
+        if isinstance(stage, SeparationStage):
+            if sources.speech and any(readout.any() for readout in stage.log_readout.values()):
+                settings |= {f"{index}.{name}": stage.defaults()[name] for name in stage.tunables()}
+            if sources.noise:
+                settings[f"{index}.tie"] = KNOWN_NOISE_TIE
+    return settings
 
 
 def _fit_dictionaries(
@@ -162,9 +183,6 @@ def _fit_dictionaries(
     )
     stages = [stage for stage in model.stages if isinstance(stage, SeparationStage)]
     require(bool(stages), "the model has no dictionaries")
-    require(processes.count() == 1, "dictionaries are learnt in one process, without torchrun")
-    if (out / checkpoint.FILE_NAME).exists():
-        return
     for source, corpus in _corpora(model, sources, out, plan).items():
         require(plan["atoms"][source] > 0, f"atoms.{source} must be positive")
         for stage in stages:
@@ -176,11 +194,30 @@ def _fit_dictionaries(
     checkpoint.save(model, out)
 
 
+def _collect(
+    model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any], device: torch.device
+) -> None:
+    _require_mixtures(sources)
+    index = next((i for i, stage in enumerate(model.stages) if isinstance(stage, LLE)), -1)
+    require(index >= 0, "the model has no LLE post-filter")
+    if plan["front_end"]:
+        front_end = load(str(plan["front_end"])).stages
+        model, index = Enhancer([*front_end, *model.stages[index:]]), len(front_end)
+    corpora = {
+        name: c.without(_holdout(plan)) for name, c in _corpora(model, sources, out, plan).items()
+    }
+    if plan["only"]:
+        speakers = "pairs" if "pairs" in corpora else "speech"
+        corpora[speakers] = corpora[speakers].only(set(map(str, plan["only"])))
+    batches = _batches(corpora, plan, device)
+    collect_exemplars(model.to(device).eval(), index, batches, _pick(ExemplarSettings, plan))
+    checkpoint.save(model, out)
+
+
 def _descend(
     model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any], device: torch.device
 ) -> None:
-    if sources.given().keys() not in ({"speech", "noise"}, {"clean", "noisy"}):
-        raise UsageError("this model trains on --speech with --noise, or on --clean with --noisy")
+    _require_mixtures(sources)
     for label in map(str, plan["freeze"]):
         frozen = [s for i, s in enumerate(model.stages) if label in (str(i), s.name())]
         if not frozen:
@@ -188,15 +225,22 @@ def _descend(
         for stage in frozen:
             stage.requires_grad_(False)
     trainer = Trainer(model, _pick(LoopSettings, plan), device, out)
-    splits = {
-        name: corpus.split(_holdout(plan), plan["validation_share"])
-        for name, corpus in _corpora(model, sources, out, plan).items()
-    }
+    training, validation = {}, {}
+    for name, corpus in _corpora(model, sources, out, plan).items():
+        training[name], validation[name] = corpus.split(_holdout(plan), plan["validation_share"])
+    trainer.run(_batches(training, plan, device), _batches(validation, plan, device))
 
-    def batches(part: int) -> Batches:
-        if "pairs" in splits:
-            return Pairs(splits["pairs"][part], plan["data"]["seconds"], device)
-        mixing = _pick(MixSettings, plan["data"])
-        return Mixer(splits["speech"][part], splits["noise"][part], mixing, device)
 
-    trainer.run(batches(0), batches(1))
+def _require_mixtures(sources: Sources) -> None:
+    require(
+        sources.given().keys() in ({"speech", "noise"}, {"clean", "noisy"}),
+        "this model trains on --speech with --noise, or on --clean with --noisy",
+    )
+
+
+def _batches(
+    corpora: Mapping[str, Corpus], plan: Mapping[str, Any], device: torch.device
+) -> Batches:
+    if "pairs" in corpora:
+        return Pairs(corpora["pairs"], plan["data"]["seconds"], device)
+    return Mixer(corpora["speech"], corpora["noise"], _pick(MixSettings, plan["data"]), device)

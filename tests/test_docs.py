@@ -1,0 +1,53 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from signals import noisy, snr, speech
+
+import torchse
+from torchse.paths import SAMPLE
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Saves the blocks that start with a file name, and returns the other Python blocks."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(SAMPLE, "noisy.flac")
+    scripts = []
+    for page in PAGES:
+        for language, text in re.findall(
+            r"```(python|yaml)\n(.*?)```", page.read_text("utf-8"), re.S
+        ):
+            if name := re.match(r"# (\w+\.(py|yaml))", text):
+                Path(name[1]).write_text(text, "utf-8")
+            elif language == "python":
+                scripts.append(text)
+    return scripts
+
+
+def test_python_examples(examples):
+    assert examples
+    for script in examples:
+        exec(script, {})
+
+
+@pytest.mark.parametrize("name", ["cascade.yaml", "gated.yaml"])
+def test_cascade_examples(examples, name):
+    assert snr(speech(3), torchse.enhance(noisy(3), 16000, name)) > snr(speech(3), noisy(3))
+
+
+def test_the_recipe_example(examples, cli, corpora):
+    printed = cli("run", "mine.yaml", f"speech={corpora}/speech", f"noise={corpora}/noise/kind0")
+    assert "| gentle_wiener" in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,74 @@
+"""The atoms that `scrnmf` learns from recordings, to return, save, plot and compare."""
+
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+
+from torchse.audio.listing import find_recordings
+from torchse.audio.reading import read_mono
+from torchse.enhancer import Enhancer
+from torchse.errors import require
+from torchse.methods.scrnmf import SCRNMF
+from torchse.system import atomic
+
+MOST_SECONDS = 600  # of audio to learn from; more would only cost memory
+
+
+@torch.no_grad()
+def learn_atoms(model: Enhancer, source: Path) -> np.ndarray:
+    """`(atom, frame, bin)`, most used first, from the start of a file or of a folder's files."""
+    stage = model.stages[0]
+    require(isinstance(stage, SCRNMF), "atoms are learnt by a model that starts with scrnmf")
+    waves, room = [], MOST_SECONDS * model.sample_rate
+    for recording in find_recordings(source):
+        waves.append(read_mono(recording.path, model.sample_rate)[:room])
+        if (room := room - len(waves[-1])) == 0:
+            break
+    wave = torch.from_numpy(np.concatenate(waves))[None]
+    require(bool(wave.any()), f"{source} is silent")
+    spectrum = model.analyse(wave / wave.square().mean().sqrt())
+    parts = stage.decompose(spectrum, torch.ones_like(spectrum.real[..., :1]))
+    return parts.atoms[0, parts.activations[0].sum(0).argsort(descending=True)].numpy()
+
+
+def similarity(atoms: np.ndarray, others: np.ndarray) -> float:
+    """The mean cosine between two sets of atoms, paired one to one as well as they can be."""
+    a, b = (
+        x.reshape(len(x), -1) / np.linalg.norm(x, axis=(1, 2))[:, None] for x in (atoms, others)
+    )
+    cosines = a @ b.T
+    return float(cosines[linear_sum_assignment(cosines, maximize=True)].mean())
+
+
+def save_atoms(atoms: np.ndarray, sample_rate: int, out: Path) -> list[Path]:
+    """Write `atoms.npy` and, with the `plot` extra, `atoms.png`."""
+    files = [out / "atoms.npy"]
+    with atomic(files[0]) as part, part.open("wb") as file:
+        np.save(file, atoms)
+    if importlib.util.find_spec("matplotlib"):
+        files.append(out / "atoms.png")
+        plot_atoms(atoms, sample_rate, files[1])
+    return files
+
+
+def plot_atoms(atoms: np.ndarray, sample_rate: int, path: Path) -> None:
+    """Each atom as a small spectrogram, over the 50 dB below its peak."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(1.5 + 0.55 * len(atoms), 4), layout="constrained")
+    axes = figure.subplots(1, len(atoms), sharey=True, squeeze=False)[0]
+    for number, (axis, atom) in enumerate(zip(axes, atoms, strict=True), 1):
+        extent = 0, len(atom), 0, sample_rate / 2000
+        decibels = 20 * np.log10(atom.T / atom.max())
+        image = axis.imshow(
+            decibels, origin="lower", aspect="auto", vmin=-50, extent=extent, cmap="magma"
+        )
+        axis.set(xticks=[], title=number)
+    axes[0].set_ylabel("kHz")
+    figure.supxlabel(f"atoms of {atoms.shape[1]} frames each, most used first")
+    figure.colorbar(image, ax=axes, label="dB")
+    with atomic(path) as part:
+        figure.savefig(part, format="png", dpi=120)

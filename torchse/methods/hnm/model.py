@@ -1,0 +1,109 @@
+"""Speech as harmonics below a maximum voiced frequency, plus noise under an envelope."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from torchse.dsp.bands import Bands
+from torchse.dsp.masked import length_mask
+from torchse.dsp.stft import frame_count, istft, power, root_hann, stft
+from torchse.methods.hnm.harmonics import Comb
+from torchse.methods.hnm.pitch import PitchTracker
+from torchse.methods.stage import Framing
+
+NOISE_BANDS = 80
+SHAPING_PASSES = 3  # overlapping frames blur the envelope, and later passes correct for it
+VOICED_SALIENCE = 0.14
+
+
+class Parameters(NamedTuple):
+    """By frame of the STFT: each is `(batch, frame, 1)` unless it says otherwise."""
+
+    pitch: Tensor  # Hz
+    voicing: Tensor  # from 0 to 1
+    voiced_limit: Tensor  # the maximum voiced frequency, Hz
+    amplitudes: Tensor  # (batch, frame, harmonic), from the fundamental up
+    phases: Tensor | None  # the same shape, at the frames' centres; None follows the pitch
+    noise: Tensor  # (batch, frame, band): the RMS that the noise would have if all were like this
+
+
+def voiced_share(hertz: Tensor, voicing: Tensor, voiced_limit: Tensor) -> Tensor:
+    """How voiced these frequencies are, from 0 to 1."""
+    return voicing * torch.sigmoid((voiced_limit - hertz) / 150)
+
+
+class Analysis(nn.Module):
+    """A wave, `(batch, time)`, to its `Parameters`."""
+
+    def __init__(self, framing: Framing = Framing()) -> None:  # noqa: B008
+        super().__init__()
+        self.framing, self.tracker = framing, PitchTracker(framing)
+        self.bands = Bands(NOISE_BANDS, framing.bins, framing.sample_rate)
+
+    def forward(self, wave: Tensor, lengths: Tensor | None = None) -> Parameters:
+        n_fft, hop = self.framing.n_fft, self.framing.hop
+        if lengths is None:
+            lengths = torch.full(wave.shape[:1], wave.shape[1], device=wave.device)
+        wave = wave * length_mask(lengths, wave.shape[1], wave.dtype)
+        level = (wave.norm(dim=1) * lengths.clamp_min(1) ** -0.5)[:, None]
+        wave = wave / level.clamp_min(1e-15)
+        spectrum = stft(wave, root_hann(n_fft, wave), hop)
+        valid = length_mask(frame_count(lengths, n_fft, hop), spectrum.shape[1], wave.dtype)[
+            ..., None
+        ]
+        pitch, salience = self.tracker(wave, valid)
+        voicing, comb = torch.sigmoid(80 * (salience - VOICED_SALIENCE)), Comb(pitch, self.framing)
+        fitted = comb.fit(spectrum)
+        limit = comb.voiced_limit(fitted, power(spectrum), valid)
+        rest = spectrum - comb.spectrum(fitted * voiced_share(comb.hertz, voicing, limit))
+        noise = (self.bands.average(power(rest)) * (2 / n_fft) + 1e-12).sqrt()
+        amplitudes, scale = (power(fitted) + 1e-16).sqrt(), level[..., None] * valid
+        return Parameters(
+            pitch, voicing, limit, amplitudes * scale, (fitted + 1e-12).angle(), noise * scale
+        )
+
+
+class Synthesis(nn.Module):
+    """`Parameters` to a wave. It is differentiable in each, so a network can predict them."""
+
+    def __init__(self, framing: Framing = Framing()) -> None:  # noqa: B008
+        super().__init__()
+        self.framing = framing
+        self.bands = Bands(NOISE_BANDS, framing.bins, framing.sample_rate)
+
+    def forward(self, parameters: Parameters, samples: int | None = None) -> Tensor:
+        """`(batch, samples)`; by default, all the samples that the frames cover in full."""
+        pitch, voicing, limit, amplitudes, phases, noise = parameters
+        n_fft, hop = self.framing.n_fft, self.framing.hop
+        comb, window = Comb(pitch, self.framing), root_hann(n_fft, pitch)
+        if phases is None:
+            turns = (pitch.double().cumsum(1) - pitch / 2) * (hop / self.framing.sample_rate) % 1
+            phases = 2 * torch.pi * turns.to(pitch.dtype) * comb.hertz / pitch
+        amplitudes, phases = (
+            nn.functional.pad(x, (0, comb.count - x.shape[-1])) for x in (amplitudes, phases)
+        )
+        share = voiced_share(comb.hertz, voicing, limit)
+        harmonics = comb.spectrum(torch.complex(phases.cos(), phases.sin()) * (amplitudes * share))
+        covered = (pitch.shape[1] - n_fft // hop + 1) * hop
+        hiss, wanted = (
+            _white_noise(covered, pitch).expand(len(pitch), -1),
+            noise.square() * (n_fft / 2),
+        )
+        for _ in range(SHAPING_PASSES):
+            # Like what the analysis left over, the noise lies between the harmonics. Scaling by its
+            # own band levels keeps its chance swells out of the envelope.
+            shaped = stft(hiss, window, hop)
+            shaped = shaped - comb.spectrum(comb.fit(shaped) * share)
+            own = self.bands.average(power(shaped)) + 1e-6 * wanted + 1e-20
+            shaped = shaped * self.bands.interpolate((wanted / own + 1e-30).sqrt())
+            hiss = istft(shaped, window, hop, covered)
+        return (istft(harmonics, window, hop, covered) + hiss)[:, :samples]
+
+
+def _white_noise(samples: int, like: Tensor) -> Tensor:
+    """Of unit RMS, from a hash of each sample's position: the same on every call and device."""
+    state = torch.arange(samples, device=like.device)
+    for _ in range(3):
+        state = ((state ^ (state >> 15)) * 0x2C1B3C6D + 1) & 0xFFFFFFFF
+    return (state.to(like.dtype) / 2**32 - 0.5) * 12**0.5
