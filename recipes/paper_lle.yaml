@@ -54,6 +54,15 @@ train:
   own_ldc:
     <<: *exemplars
     model: ddae_ldc
+  own_ldc_tuned:   # beyond the paper: the exemplars tuned end to end, on the same 40 utterances
+    model: own_ldc
+    train: tune
+    freeze: [ddae]
+    noisy: examples/noisy
+    clean: examples/clean
+    steps: 120
+    validation_clips: 18
+    data: {seconds: 2.0}
 
 test:
   noisy: tested/noisy
@@ -66,6 +75,7 @@ systems:
   ddae: {model: own_ddae}
   dl: {model: own_dl}
   ldc: {model: own_ldc}
+  ldc_tuned: {model: own_ldc_tuned}
 
 paper:
   ddae: {two_talker: {pesq: 1.83, stoi: 0.82}, car: {pesq: 1.84, stoi: 0.81}}

@@ -15,6 +15,6 @@ train:
     speech: ${speech}
     noise: ${noise}
     holdout: ${split.holdout}
-    steps: 200
+    steps: 600
     relative_lr: 0.03
-    validate_every: 200
+    validate_every: 600

@@ -27,6 +27,6 @@ train:
     noise: ${noise}
     holdout: ${split.holdout}
     loss: {snr: 0.06}
-    steps: 400
-    validate_every: 400
-  dl_tuned: {<<: *tune, model: dl_collected}
+    steps: 1200
+    validate_every: 1200
+  dl_tuned: {<<: *tune, model: dl_collected, steps: 400, validate_every: 400}

@@ -82,9 +82,11 @@ def test_the_lle_paper_averages_its_folds_beside_the_papers_figures(cli, corpora
         "train.own_ddae.validation_clips=1",
     ]
     small += [f"train.own_{name}.count=50" for name in ("dl", "ldc")]
+    small += ["train.own_ldc_tuned.steps=1", "train.own_ldc_tuned.validation_clips=1"]
+    small += ["mix.examples.utterances=[0,4]"]
     cli("run", "paper_lle", "--out", tmp_path, *folders, *small)
     rows = {(row["set"], row["system"]): row for row in results(tmp_path)}
-    assert len(rows) == 8 and {row["files"] for row in rows.values()} == {"2"}
+    assert len(rows) == 10 and {row["files"] for row in rows.values()} == {"2"}
     assert rows["car", "ldc"]["paper_pesq"] == "2.44"
     assert (
         float(rows["car", "noisy input"]["seg_snr_gain"])

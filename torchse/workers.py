@@ -4,11 +4,13 @@ The standard pools can't say which item a dead worker held, and one death ends a
 """
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from torchse.system import keep_freed_memory
+
+GRACE_SECONDS = 2  # for a stopped worker to remove its unfinished file
 
 Report = Callable[[int | None, Any], None]  # an item's key and result, or None and any news
 Work = Callable[[dict[int, Any], Report], None]
@@ -39,6 +43,8 @@ class _Worker:
         theirs.close()
 
     def stop(self) -> str:
+        self.process.terminate()
+        self.process.join(GRACE_SECONDS)
         self.process.kill()
         self.process.join()
         self.pipe.close()
@@ -96,7 +102,9 @@ def scatter(
 
 def _serve(pipe: Connection, start: Callable[[int], Work], number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    gc.freeze()  # finalising the parent's garbage could wait on threads that a fork doesn't have
     keep_freed_memory()
     threadpool_limits(1)
     sending = threading.Lock()
@@ -118,4 +126,6 @@ def _serve(pipe: Connection, start: Callable[[int], Work], number: int) -> None:
 def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
         os._exit(1)

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 
+import av
 import numpy as np
 import pytest
 import soundfile
+import torch
 from signals import files_in, noisy, save, snr, speech
 
 import torchse
@@ -302,10 +304,7 @@ def test_real_formats(cli, data, out):
         for line in printed.splitlines()
         if line.startswith("failed")
     )
-    assert failed == [
-        "22 - 12 bit per sample.flac",
-        "test-44100Hz-le-1ch-4bytes-early-eof-no-data.wav",
-    ]
+    assert failed == ["test-44100Hz-le-1ch-4bytes-early-eof-no-data.wav"]
     for path in (data / "formats").iterdir():
         if path.name not in failed:
             (result,) = (other for other in out.iterdir() if other.stem == path.stem)
@@ -314,8 +313,42 @@ def test_real_formats(cli, data, out):
 
 
 def test_a_missing_path_in_a_list_does_not_move_the_others(cli, source, out):
-    (listing := source.parent / "list.txt").write_text(
-        "in/speaker0/take.wav\nin/speaker1/take.wav\nim/a.wav"
-    )
+    listing = source.parent / "list.txt"
+    listing.write_text("in/speaker0/take.wav\nin/speaker1/take.wav\nim/a.wav")
     assert "a.wav: No such file" in cli("enhance", listing, out, "-m", "Wiener", status=1)
     assert files_in(out) == ["speaker0/take.wav", "speaker1/take.wav"]
+
+
+def test_spawned_workers_as_beside_a_gpu(cli, source, out, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert "GPU is unused" in cli("enhance", source, out, "--device", "cpu", "--workers", 1)
+    assert files_in(out) == files_in(source)
+
+
+def test_an_interrupted_file_leaves_nothing(tmp_path, out):
+    with subprocess.Popen(command(save(tmp_path / "a.wav", noisy(1500)), out / "a.wav")) as job:
+        while job.poll() is None and not any(out.glob("*.part")):
+            time.sleep(0.005)
+        job.send_signal(signal.SIGINT)
+    assert (job.returncode, os.listdir(out)) == (130, [])
+
+
+def test_an_mp3_is_read_to_its_end_whatever_its_header_says(tmp_path):
+    wave = np.append(noisy(2, 44100), np.zeros(8 * 44100))
+    whole = save(
+        tmp_path / "a.mp3", wave, 44100, bitrate_mode="VARIABLE", compression_level=0.3
+    ).read_bytes()
+    headless = whole[whole.index(b"\xff\xfb", 200) :]
+    for content, seconds in ((whole, 10), (headless, 10), (whole + whole, 20)):
+        (tmp_path / "b.mp3").write_bytes(content)
+        assert read_audio(tmp_path / "b.mp3")[0].shape[1] / 44100 == pytest.approx(seconds, abs=0.1)
+
+
+def test_m4a_becomes_aligned_flac(cli, tmp_path):
+    with av.open(tmp_path / "a.m4a", "w") as container:
+        stream = container.add_stream("aac", 16000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(speech(2)[None], "fltp", "mono")
+        frame.rate, frame.pts = 16000, 0
+        container.mux([*stream.encode(frame), *stream.encode()])
+    cli("enhance", tmp_path / "a.m4a", tmp_path / "out", "--strength", 0)
+    assert snr(speech(2), soundfile.read(tmp_path / "out/a.flac")[0][:32000]) > 12

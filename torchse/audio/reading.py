@@ -1,7 +1,9 @@
 """Decoding a recording from start to end, in blocks, whatever its header claims."""
 
+import contextlib
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -26,10 +28,22 @@ def check_finite(audio: np.ndarray) -> None:
 
 
 class _Forward(soundfile.SoundFile):
-    """Never seeks. soundfile does after each read, which corrupts MP3 and fails on FLAC streams."""
+    """Never seeks. soundfile does after each read, which fails on a FLAC stream with no length."""
 
     def seekable(self) -> bool:
         return False
+
+
+def _open(path: Path) -> Any:
+    if path.suffix.lower() != ".mp3":
+        with contextlib.suppress(soundfile.LibsndfileError):
+            file = _Forward(bytes(path) if path.anchor in ("", "/") else str(path))
+            if not file.subtype.startswith("MPEG"):
+                return file
+            file.close()
+    from torchse.audio.ffmpeg import Decoder  # slow to import, and most corpora don't need it
+
+    return Decoder(path)
 
 
 class Reader:
@@ -37,14 +51,12 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         try:
-            with path.open("rb") as probe:  # libsndfile reports only "System error"
+            with path.open("rb") as probe:  # for the cause, which the decoders don't give
                 if not probe.read(1):
                     raise AudioError("the file is empty")
-            self._file = _Forward(bytes(path) if path.anchor in ("", "/") else str(path))
+            self._file = _open(path)
         except OSError as error:
             raise AudioError(error.strerror) from error
-        except soundfile.LibsndfileError as error:
-            raise AudioError(f"not readable as audio: {error.error_string}") from error
         self.rate: int = self._file.samplerate
         self.channels: int = self._file.channels
         self.container: str = self._file.format

@@ -58,6 +58,7 @@ def enhance(
 def _model_on(device: torch.device, model: str | Path | Enhancer, settings: Any) -> Enhancer:
     if isinstance(model, Enhancer):
         require(not settings, "settings apply when a model is loaded: pass them to torchse.load")
+        device = torch.empty(0, device=device).device  # with its index
         is_ready = not model.training and all(p.device == device for p in model.parameters())
         return model if is_ready else copy.deepcopy(model).to(device).eval()
     if not settings and model in options("model"):

@@ -59,10 +59,10 @@ class FileWorker:
     settings: str | None  # the digest to log; a single-file job keeps no state
 
     def start(self, number: int) -> "FileWorker":
-        torch.set_num_threads(1)  # threads take whole batches, which scales better
-        torch.set_flush_denormal(True)
         device = self.devices[number % len(self.devices)]
-        spread = ThreadPoolExecutor(self.threads).map if self.threads > 1 else map
+        _prepare_thread(device)
+        pool = ThreadPoolExecutor(self.threads, initializer=_prepare_thread, initargs=(device,))
+        spread = pool.map if self.threads > 1 else map
         self.engine = Engine(self.model.to(device), device, self.strength, spread, self.threads)
         self.ledger = Ledger(self.folder) if self.settings else None
         return self
@@ -157,6 +157,13 @@ class FileWorker:
                     raise AudioError(f"another program made {target} in the meantime")
                 part.replace(target)
         self.report(file.key, Outcome(str(target)))
+
+
+def _prepare_thread(device: torch.device) -> None:
+    torch.set_num_threads(1)  # threads take whole batches, which scales better
+    torch.set_flush_denormal(True)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
 
 
 def _checked(block: np.ndarray) -> np.ndarray:

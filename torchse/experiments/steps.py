@@ -7,6 +7,7 @@ points of a sweep share the steps that they have in common, and nothing is overw
 import dataclasses
 import hashlib
 import json
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -130,7 +131,7 @@ class Steps:
                     row["atom_similarity"] = _atoms(
                         models[name], noisy / group, clean, folder / group
                     )
-        for group, inputs in before.items():
+        for group, inputs in sorted(before.items(), key=lambda item: _natural(item[0])):
             for name, by_group in scores.items():
                 row = dict(by_group.get(group, {}))
                 for metric in test.gains:
@@ -165,6 +166,11 @@ def _checked(kind: Any, name: str, settings: Any) -> Any:
     for key in settings.keys() - {field.name for field in fields}:
         raise unknown(f"setting of `{name}`,", key, (field.name for field in fields))
     return kind(**settings)
+
+
+def _natural(name: str) -> list[Any]:
+    """A sort key that puts 5dB before 10dB."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _load(step: Mapping[str, Any]) -> Enhancer:

@@ -163,7 +163,7 @@ def _holdout(plan: Mapping[str, Any]) -> set[str]:
 
 def _for_new_atoms(model: Enhancer, sources: Sources) -> dict[str, Any]:
     """Settings that were tuned together with the old dictionaries don't suit the new ones."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for index, stage in enumerate(model.stages):
         if isinstance(stage, SeparationStage):
             if sources.speech and any(readout.any() for readout in stage.log_readout.values()):
