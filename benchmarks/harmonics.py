@@ -24,8 +24,8 @@ if __name__ == "__main__":
         wave = read_mono(recording.path, RATE)
         parameters = Analysis()(torch.from_numpy(wave[None]))
         scores.append(pystoi.stoi(wave, Synthesis()(parameters, len(wave))[0].numpy(), RATE))
-        harvest = pyworld.harvest(wave.astype(float), RATE, 60, 480, frame_period=16)[0]
-        ours = (x[0, : len(harvest), 0] for x in (parameters.pitch, parameters.voicing))
+        harvest = pyworld.harvest(wave.astype(float), RATE, 60, 480, frame_period=8)[0]
+        ours = (x[0, 1:, 0][: len(harvest)] for x in (parameters.pitch, parameters.voicing))
         frames.append(np.stack([harvest, *ours]))
     reference, pitch, voicing = np.concatenate(frames, 1)
     theirs, both = reference > 0, (reference > 0) & (voicing > 0.5)

@@ -35,6 +35,7 @@ from torchse.tables import markdown
 from torchse.training.cache import cached_corpus
 from torchse.training.loop import LoopSettings, Trainer
 from torchse.training.mixing import Mixer, MixSettings
+from torchse.training.plan import pick
 
 RATE = 16000
 ENHANCE = [sys.executable, "-m", "torchse", "enhance", "--device", "cpu"]
@@ -208,7 +209,7 @@ def mixing(folder: Path) -> Rows:
         soundfile.write(folder / f"{number}.wav", audio(30), RATE)
     corpus, cpu = cached_corpus(folder, RATE, folder), torch.device("cpu")
     plan = config.compose(config.options("train")["rdae"])
-    settings = LoopSettings(**{name: plan[name] for name in LoopSettings.__annotations__})
+    settings = pick(LoopSettings, plan)
     mixer = Mixer(
         corpus, corpus, MixSettings(**config.read_yaml(config.options("data")["mixed"])), cpu
     )

@@ -141,7 +141,7 @@ def make_stage(
     if wanted != {key: tensor.shape for key, tensor in weights.items()}:
         raise CheckpointError(
             f"the weights of {name} don't fit its settings: a setting that changes its size needs "
-            "training, with weights=null"
+            f"training, with {name}.weights=null"
         )
     stage.load_state_dict(weights, strict=False)
     return stage

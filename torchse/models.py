@@ -134,7 +134,7 @@ def _build(entry: _Entry, stored: StoredStage | None, framing: Framing) -> Stage
     if stored.weights and stored.framing != framing:
         raise CheckpointError(
             f"the weights of {entry.name} are for {stored.framing}, not {framing}; "
-            "to train new ones, add weights=null"
+            f"to train new ones, add {entry.name}.weights=null"
         )
     settings: Mapping[str, Any] = stored.settings | entry.settings
     return checkpoint.make_stage(entry.name, framing, settings, stored.weights)

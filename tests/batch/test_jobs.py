@@ -352,3 +352,10 @@ def test_m4a_becomes_aligned_flac(cli, tmp_path):
         container.mux([*stream.encode(frame), *stream.encode()])
     cli("enhance", tmp_path / "a.m4a", tmp_path / "out", "--strength", 0)
     assert snr(speech(2), soundfile.read(tmp_path / "out/a.flac")[0][:32000]) > 12
+
+
+def test_another_corpus_with_equal_sizes_and_times_is_not_taken_for_done(cli, tmp_path, out):
+    for seed in range(2):
+        os.utime(save(tmp_path / f"in{seed}/a.wav", noisy(1, seed=seed)), (0, 0))
+    cli("enhance", tmp_path / "in0", out, *WIENER)
+    assert "another input" in cli("enhance", tmp_path / "in1", out, *WIENER, status=2)

@@ -39,7 +39,7 @@ def plan_file(source: Path, output: Path, extension: str | None, overwrite: bool
         wanted = output.suffix[1:].lower()
         require(extension in (None, wanted), f"--format {extension} contradicts {output.name}")
         is_same = source.suffix.lower() == output.suffix.lower()
-        if wanted not in CONTAINERS and not is_same:
+        if wanted not in CONTAINERS and not (is_same and _keeps_format(str(source))):
             raise unknown("output format", wanted, CONTAINERS)
         folder = output.parent
         item = Item(os.path.abspath(source), 0, output.name if is_same else None, output.name)
@@ -62,28 +62,20 @@ def plan_corpus(
     statuses = [_status(os.path.join(root, name)) for root, name in recordings]
     inputs = {(status.st_dev, status.st_ino) for status in statuses if status}
     entries, plan, conflicts = read_entries(folder), Plan(folder, []), []
-    total = len(recordings)
-    chosen = (
-        {(2 * k + 1) * total // (2 * limit) for k in range(limit)}
-        if limit and limit < total
-        else None
-    )
-    for index, (item, source) in enumerate(
-        zip(_name(recordings, extension), statuses, strict=True)
-    ):
-        if chosen is not None and index not in chosen:
-            continue
+    items = list(_name(recordings, extension))
+    count = min(limit or len(items), len(items))
+    for index in ((2 * k + 1) * len(items) // (2 * count) for k in range(count)):  # evenly spread
+        item, source = items[index], statuses[index]
         name, existing = _existing_output(item, folder, entries)
         if existing and source:
             if (existing.st_dev, existing.st_ino) in inputs:
                 raise UsageError(f"{folder / name} is an input: choose another output folder")
             made = [e for e in entries.get(name, []) if e.output_stamp == stamp(existing)]
-            made = [e for e in made if e.settings == settings] or made
-            if any(e.source_stamp == stamp(source) and e.settings == settings for e in made):
+            alike = [e for e in made if (e.source, e.settings) == (item.source, settings)]
+            if any(entry.source_stamp == stamp(source) for entry in alike):
                 plan.finished += 1
                 continue
-            is_stale = any(e.source == item.source and e.settings == settings for e in made)
-            if not is_stale and not overwrite:
+            if not alike and not overwrite:
                 why = "made from another input or with other settings" if made else "not ours"
                 conflicts.append(f"{folder / name} ({why})")
         size = source.st_size if source else 0
@@ -128,7 +120,7 @@ def _name(recordings: Sequence[Recording], extension: str | None) -> Iterator[It
     namesakes = defaultdict(list)
     for recording in recordings:
         namesakes[os.path.splitext(recording.name)[0].casefold()].append(recording)
-    roots = {root: os.path.abspath(root) for root in {recording.root for recording in recordings}}
+    roots = {root: os.path.realpath(root) for root in {recording.root for recording in recordings}}
 
     def wants_the_name(other: Recording) -> bool:
         has_it = other.name.lower().endswith(suffix)

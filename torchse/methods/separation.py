@@ -16,6 +16,7 @@ from torchse.methods.stage import Stage, Tunable
 from torchse.methods.wiener import with_floor
 
 RAYLEIGH_MEAN = 0.886  # the mean magnitude of complex Gaussian noise of unit power
+UNTRAINED_ATOMS = 16  # of speech, learnt from the recording when there is no dictionary
 PRIOR_MASS = 2000.0  # about the total magnitude of one frame of speech
 
 
@@ -123,18 +124,13 @@ class SeparationStage(RatioStage):
         noise_power = track_noise(observed, valid, span)
         tracked = RAYLEIGH_MEAN * noise_power.sqrt()
         excess = (magnitude - tracked).relu() + 0.1 * magnitude
-        free_speech = self.free_speech_atoms or (0 if self.speech_atoms else 16)
+        free_speech = self.free_speech_atoms or (0 if self.speech_atoms else UNTRAINED_ATOMS)
         presence = speech_presence(observed / noise_power, 10.0).mean(-1, keepdim=True)
         presence = torch.sigmoid(20 * (presence - 0.3))  # noise alone scores about 0.2
         speech = self._start("speech", excess, free_speech, valid, presence)
         speech.penalty = self.penalty(magnitude, valid)
-        noise = self._start(
-            "noise",
-            torch.minimum(tracked, 3 * magnitude),
-            self.free_noise_atoms,
-            valid,
-            1 - presence,
-        )
+        noise_guess = torch.minimum(tracked, 3 * magnitude)  # low in digital silence
+        noise = self._start("noise", noise_guess, self.free_noise_atoms, valid, 1 - presence)
         beta = self.factoriser(1).beta
         tie = self.tuned("tie").to(magnitude.dtype)
         separate(magnitude, tracked, speech, noise, tie, beta, self.iterations)

@@ -1,42 +1,32 @@
 """`torchse train`: from a model, corpora and settings to a folder that works as a model."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-import yaml
 
-from torchse import checkpoint, config
+from torchse import checkpoint
 from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
-from torchse.errors import check_kind, require, unknown
+from torchse.errors import require, unknown
 from torchse.methods.lle import LLE
 from torchse.methods.separation import SeparationStage
 from torchse.models import load
-from torchse.paths import CONF
-from torchse.system import atomic
 from torchse.training import processes
 from torchse.training.cache import cached_corpus, cached_pairs
 from torchse.training.corpus import Corpus
 from torchse.training.dictionary import DictionarySettings, learn_dictionary
 from torchse.training.exemplars import ExemplarSettings, collect_exemplars
-from torchse.training.loop import RESUME_FILE, Batches, LoopSettings, Trainer
+from torchse.training.loop import Batches, LoopSettings, Trainer
 from torchse.training.mixing import Mixer, MixSettings, Pairs
+from torchse.training.plan import claim, pick, resolve
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
-SETTINGS_FILE = "settings.yaml"
-MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
-POSITIVE = ["steps", "minutes", "batch_size", "batches", "lr", "decay_share", "validate_every"]
-POSITIVE += ["validation_clips", "validation_share", "count", "frames_each"]
 KNOWN_NOISE_TIE = 0.5  # trained noise atoms need less help from the noise tracker
-PRESETS = {"nmf": "nmf", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
-PRESETS |= {"enmf_hnm": "dictionary", "ddae_dl": "exemplars", "ddae_ldc": "exemplars"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +49,7 @@ def train(
 ) -> None:
     """`settings` has dotted keys: `train` picks a preset from `conf/train`, the keys of that preset
     and of `data` change it, and all others are the model's."""
-    plan, model_settings = _resolve(model, dict(settings or {}))
+    plan, model_settings = resolve(model, dict(settings or {}))
     for path in sources.given().values():
         require(path.exists(), f"no such file or folder: {path}")
     chosen, description = choose_device(device)
@@ -76,66 +66,10 @@ def train(
         record |= {name: str(path.resolve()) for name, path in sources.given().items()}
         run = {"dictionary": _fit_dictionaries, "exemplars": _collect, "gradient": _descend}
         with processes.first_goes_first():
-            _claim(out, record)
+            claim(out, record)
         if is_shared or not (out / checkpoint.FILE_NAME).exists():
             run[plan["method"]](enhancer, sources, out, plan, chosen)
     log.info("trained model: %s", out)
-
-
-def _resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    presets = config.options("train")
-    name = str(settings.pop("train", PRESETS.get(model.lower(), "finetune")))
-    if name not in presets:
-        raise unknown("training preset", name, presets)
-    plan = config.compose(presets[name])
-    if plan["method"] != "dictionary":
-        plan["data"] = config.read_yaml(CONF / "data" / "mixed.yaml") | plan.get("data", {})
-    known, model_settings = config.flatten(plan), {}
-    for key, value in config.flatten(settings).items():
-        group, _, leaf = key.rpartition(".")
-        if key in known:
-            check_kind(key, value, known[key])
-            (plan[group] if group else plan)[leaf] = value
-        elif group in plan or not _is_model_setting(model, key.removeprefix("model.")):
-            raise unknown("setting", key, [*known, *_model_settings(model)])
-        else:
-            model_settings[key.removeprefix("model.")] = value
-    for key in POSITIVE:
-        value = plan.get(key)
-        is_valid = value is None or (isinstance(value, int | float) and value > 0)
-        require(is_valid, f"{key} must be a positive number")
-    return plan, model_settings
-
-
-def _model_settings(model: str) -> set[str]:
-    stages = load(model, weights=None).stages
-    return {"weights", *vars(stages[0].framing)}.union(*(stage.defaults() for stage in stages))
-
-
-def _is_model_setting(model: str, key: str) -> bool:
-    return key.rpartition(".")[2] in _model_settings(model)
-
-
-def _claim(out: Path, record: dict[str, Any]) -> None:
-    """Record the settings, unless `out` holds a model that was trained with other ones."""
-    file = out / SETTINGS_FILE
-    require(not out.is_file(), f"{out} is a file, not a folder")
-    if (out / checkpoint.FILE_NAME).exists() or (out / RESUME_FILE).exists():
-        require(file.exists(), f"{out} already holds a model: choose another --out")
-        before, now = config.flatten(yaml.safe_load(file.read_bytes())), config.flatten(record)
-        free = MAY_CHANGE if record["method"] == "gradient" else ("cache",)
-        changed = sorted(k for k in before | now if before.get(k) != now.get(k) and k not in free)
-        require(
-            not changed,
-            f"{out} holds a run with another {', '.join(changed)}: choose another --out",
-        )
-    if processes.rank() == 0:
-        with atomic(file) as part:
-            part.write_text(yaml.safe_dump(record, sort_keys=False))
-
-
-def _pick(kind: type[T], plan: Mapping[str, Any]) -> T:
-    return kind(**{field.name: plan[field.name] for field in dataclasses.fields(kind)})  # type: ignore[arg-type]
 
 
 def _corpora(
@@ -186,7 +120,7 @@ def _fit_dictionaries(
     for source, corpus in _corpora(model, sources, out, plan).items():
         require(plan["atoms"][source] > 0, f"atoms.{source} must be positive")
         for stage in stages:
-            nmf, settings = stage.factoriser(plan["atoms"][source]), _pick(DictionarySettings, plan)
+            nmf, settings = stage.factoriser(plan["atoms"][source]), pick(DictionarySettings, plan)
             atoms = learn_dictionary(
                 corpus.without(_holdout(plan)), source == "speech", model, nmf, settings, device
             )
@@ -210,7 +144,7 @@ def _collect(
         speakers = "pairs" if "pairs" in corpora else "speech"
         corpora[speakers] = corpora[speakers].only(set(map(str, plan["only"])))
     batches = _batches(corpora, plan, device)
-    collect_exemplars(model.to(device).eval(), index, batches, _pick(ExemplarSettings, plan))
+    collect_exemplars(model.to(device).eval(), index, batches, pick(ExemplarSettings, plan))
     checkpoint.save(model, out)
 
 
@@ -224,7 +158,7 @@ def _descend(
             raise unknown("stage", label, (stage.name() for stage in model.stages))
         for stage in frozen:
             stage.requires_grad_(False)
-    trainer = Trainer(model, _pick(LoopSettings, plan), device, out)
+    trainer = Trainer(model, pick(LoopSettings, plan), device, out)
     training, validation = {}, {}
     for name, corpus in _corpora(model, sources, out, plan).items():
         training[name], validation[name] = corpus.split(_holdout(plan), plan["validation_share"])
@@ -243,4 +177,4 @@ def _batches(
 ) -> Batches:
     if "pairs" in corpora:
         return Pairs(corpora["pairs"], plan["data"]["seconds"], device)
-    return Mixer(corpora["speech"], corpora["noise"], _pick(MixSettings, plan["data"]), device)
+    return Mixer(corpora["speech"], corpora["noise"], pick(MixSettings, plan["data"]), device)

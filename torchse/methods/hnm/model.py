@@ -12,6 +12,7 @@ from torchse.methods.hnm.harmonics import Comb
 from torchse.methods.hnm.pitch import PitchTracker
 from torchse.methods.stage import Framing
 
+FINE = Framing(hop=128)  # 8 ms steps follow a voice better than a cascade's 16 ms
 NOISE_BANDS = 80
 SHAPING_PASSES = 3  # overlapping frames blur the envelope, and later passes correct for it
 VOICED_SALIENCE = 0.14
@@ -36,7 +37,7 @@ def voiced_share(hertz: Tensor, voicing: Tensor, voiced_limit: Tensor) -> Tensor
 class Analysis(nn.Module):
     """A wave, `(batch, time)`, to its `Parameters`."""
 
-    def __init__(self, framing: Framing = Framing()) -> None:  # noqa: B008
+    def __init__(self, framing: Framing = FINE) -> None:
         super().__init__()
         self.framing, self.tracker = framing, PitchTracker(framing)
         self.bands = Bands(NOISE_BANDS, framing.bins, framing.sample_rate)
@@ -67,7 +68,7 @@ class Analysis(nn.Module):
 class Synthesis(nn.Module):
     """`Parameters` to a wave. It is differentiable in each, so a network can predict them."""
 
-    def __init__(self, framing: Framing = Framing()) -> None:  # noqa: B008
+    def __init__(self, framing: Framing = FINE) -> None:
         super().__init__()
         self.framing = framing
         self.bands = Bands(NOISE_BANDS, framing.bins, framing.sample_rate)
