@@ -30,7 +30,7 @@ from torchse import config
 from torchse.methods.nmf import NMF, divergence
 from torchse.methods.scrnmf import ConvolutiveNMF
 from torchse.paths import SAMPLE
-from torchse.system import usable_cores
+from torchse.system import keep_some_freed_memory, usable_cores
 from torchse.tables import markdown
 from torchse.training.cache import cached_corpus
 from torchse.training.loop import LoopSettings, Trainer
@@ -84,26 +84,29 @@ def files(folder: Path) -> Rows:
         yield race(f"`{model}`, 2 h of 2-10 s WAV files, against noisereduce", ours, peer)
 
 
-def reduce_noise(clip: np.ndarray) -> np.ndarray:
-    return noisereduce.reduce_noise(clip, RATE)
+def time_noisereduce(count: int, warm: bool) -> float:
+    """Most of noisereduce's time goes on page faults, unless the allocator keeps freed memory."""
+    clips = [audio(10) for _ in range(count)]
+    if warm:
+        keep_some_freed_memory()
+    with threadpool_limits(1):
+        return timed(lambda: [noisereduce.reduce_noise(clip, RATE) for clip in clips], 2)
 
 
 def in_memory(folder: Path) -> Rows:
-    clips, cores = np.stack([audio(10) for _ in range(48)]), usable_cores()
-
-    def ours() -> None:
-        torchse.enhance(clips, RATE, device="cpu")
-
-    with threadpool_limits(1), multiprocessing.Pool(cores) as pool:
-        peer = timed(lambda: pool.map(reduce_noise, clips), 3)
-    yield race(f"`default`, 48 10 s clips in memory, {cores} cores", timed(ours, 3), peer)
-    with threadpool_limits(1):
-        torch.set_num_threads(1)
-        peer = timed(lambda: list(map(reduce_noise, clips)), 3)
-        yield race("the same, 1 core", timed(ours, 3), peer)
-        one_by_one = timed(lambda: [torchse.enhance(clip, RATE, device="cpu") for clip in clips], 3)
-        yield race("the same, a call per clip", one_by_one, peer)
-    torch.set_num_threads(cores)
+    """The peer runs in fresh processes, a share of the clips each. Their start isn't counted."""
+    clips = np.stack([audio(10) for _ in range(48)])
+    for cores in sorted({1, usable_cores()}):
+        torch.set_num_threads(cores)
+        ours = timed(lambda: torchse.enhance(clips, RATE, device="cpu"), 3)
+        each = timed(lambda: [torchse.enhance(clip, RATE, device="cpu") for clip in clips], 2)
+        for warm in (False, True):
+            with multiprocessing.get_context("spawn").Pool(cores) as pool:
+                shares = [(len(share), warm) for share in np.array_split(clips, cores)]
+                peer = max(pool.starmap(time_noisereduce, shares, chunksize=1))
+            what = f"`default`, 48 10 s clips in memory, cores: {cores}, warm peer: {warm}"
+            yield race(what, ours, peer)
+            yield race("the same, a call per clip", each, peer)
 
 
 def harmonic(folder: Path) -> Rows:

@@ -30,7 +30,7 @@ class Slopes(NamedTuple):
     """The divergence's gradient in the model `Λ` is `up - down`: `Λ^(β-1) - V Λ^(β-2)`."""
 
     down: Tensor
-    up: Tensor | float  # a constant, for β = 1
+    up: Tensor | float | None  # a constant for β = 1; None for the factors' own product
 
     @classmethod
     def of(cls, data: Tensor, model: Tensor, beta: int) -> "Slopes":
@@ -43,6 +43,7 @@ class Slopes(NamedTuple):
 
     def plus(self, other: "Slopes", weight: Tensor | float) -> "Slopes":
         """The slopes of a weighted mean of two divergences."""
+        assert self.up is not None and other.up is not None
         up = self.up if isinstance(self.up, float) else self.up + weight * (other.up - self.up)
         return Slopes(torch.lerp(self.down, other.down, weight), up)
 
@@ -90,7 +91,10 @@ class Factors:
     def update_activations(self, slopes: Slopes) -> None:
         """`H ← H (down Wᵀ) / (up Wᵀ + penalty)`."""
         atoms = self.atoms.mT
-        up = atoms.sum(-2, keepdim=True) if isinstance(slopes.up, float) else slopes.up @ atoms
+        if slopes.up is None:
+            up = self.activations @ (self.atoms @ atoms)
+        else:
+            up = atoms.sum(-2, keepdim=True) if isinstance(slopes.up, float) else slopes.up @ atoms
         if self.penalty is not None:
             up = up + self.penalty(self.activations)
         self.activations = (self.activations * (slopes.down @ atoms) / up).clamp_min(FLOOR)
@@ -99,7 +103,10 @@ class Factors:
         """`W (Hᵀ down) + prior` and `Hᵀ up`, whose ratio is the next `W`. They add over rows."""
         used = (self.activations[..., -self.free :] * self.rows).mT
         down = self.atoms[..., -self.free :, :] * (used @ slopes.down)
-        up = used.sum(-1, keepdim=True) if isinstance(slopes.up, float) else used @ slopes.up
+        if slopes.up is None:
+            up = (used @ self.activations) @ self.atoms
+        else:
+            up = used.sum(-1, keepdim=True) if isinstance(slopes.up, float) else used @ slopes.up
         if self.prior is None:
             return down, up
         return down + self.prior, up + self.prior.sum(-1, keepdim=True)
@@ -121,11 +128,14 @@ class Factors:
             self.atoms = normalised(before.atoms)
 
     def fit(self, data: Tensor, beta: int, iterations: int) -> None:
+        def slopes() -> Slopes:  # for β = 2, small Gram matrices stand in for the model
+            return Slopes(data, None) if beta == 2 else Slopes.of(data, self.model(), beta)
+
         for _ in range(iterations):
             self.look_ahead()
-            self.update_activations(Slopes.of(data, self.model(), beta))
+            self.update_activations(slopes())
             if self.free:
-                self.update_atoms(Slopes.of(data, self.model(), beta))
+                self.update_atoms(slopes())
 
 
 def _extrapolate(now: Tensor, before: Tensor, weight: float) -> Tensor:

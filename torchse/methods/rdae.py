@@ -9,7 +9,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, pad
+from torch.nn.functional import pad
 
 from torchse.dsp.masked import neighbours, reverse
 from torchse.dsp.stft import power
@@ -96,22 +96,23 @@ class RDAE(Stage):
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         low, observed = self.detail_bins, power(estimate)
-        banded = torch.cat([observed[..., :low], avg_pool1d(observed[..., low:-1], GROUP)], -1)
+        first, *others = (observed[..., low + k : -1 : GROUP] for k in range(GROUP))
+        banded = torch.cat([observed[..., :low], sum(others, first) / GROUP], -1)
         level, mean, floor = log_levels(banded, valid)
         snr = level - floor
 
         features = _detail(estimate[..., : low + 1], observed[..., : low + 1], level, snr)
-        local = (self.embed(features, valid) + self.position).relu_()
-        local = local + self.encode(local, valid).relu_()
+        local = self.embed(features, valid).add_(self.position).relu_()
+        local = _plus(self.encode(local, valid).relu_(), local)
 
         frames = torch.cat([level - mean, self.summarise(local).flatten(2)], -1) * valid
         context = self._context(frames, torch.cat([mean, floor], -1) / 2, valid)
         low_logits, high_logits, advice = context.split(self.sizes, -1)
 
         hints = [x.unflatten(-1, (low // GROUP, -1)) for x in (advice, low_logits / 2)]
-        local = (local + self.inform(torch.cat(hints, -1))).relu_()
+        local = self.inform(torch.cat(hints, -1)).add_(local).relu_()
         for layer in self.decode:
-            local = local + layer(local, valid).relu_()
+            local = _plus(layer(local, valid).relu_(), local)
         taps = self.taps(local).to(level.dtype).view(*low_logits.shape, TAPS, 2)
 
         high_gain = torch.sigmoid(high_logits + 4 * self.snr_slope * snr[..., low:])
@@ -126,6 +127,11 @@ class RDAE(Stage):
         for layer in self.recurrent:
             hidden = layer(hidden, valid[:, ::STRIDE])
         return self.spread(self.norm(hidden)).view(batch, -1, size)[:, :count].to(valid.dtype)
+
+
+def _plus(branch: Tensor, trunk: Tensor) -> Tensor:
+    """A residual sum, in place unless a gradient needs the branch."""
+    return branch + trunk if branch.requires_grad else branch.add_(trunk)
 
 
 def _detail(spectrum: Tensor, observed: Tensor, level: Tensor, snr: Tensor) -> Tensor:
