@@ -36,7 +36,7 @@ class Decoder:
         self._blocks, self._rest = self._decode(stream), np.empty((0, self.channels), np.float32)
 
     def _decode(self, stream: av.AudioStream) -> Generator[np.ndarray, None, None]:
-        stream.thread_count = 1  # files are decoded side by side, and workers are forked
+        stream.codec_context.thread_count = 1  # files are decoded side by side, in forked workers
         for packet in self._container.demux(stream):
             try:
                 frames = packet.decode()
