@@ -8,7 +8,6 @@ import dataclasses
 import hashlib
 import json
 import re
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -147,14 +146,11 @@ class Steps:
         groups = defaultdict(list)
         for row in evaluation.rows:
             is_grouped = test.by_folder and "/" in row.file
-            groups[row.file.partition("/")[0] if is_grouped else ""].append(row.scores)
+            groups[row.file.partition("/")[0] if is_grouped else ""].append(row)
         means = {}
         for group, rows in groups.items():
-            values = {
-                name: [row[name] for row in rows if name in row] for name in evaluation.metrics
-            }
-            means[group] = {name: statistics.fmean(v) if v else None for name, v in values.items()}
-            means[group]["files"] = min(map(len, values.values()))
+            summary = dataclasses.replace(evaluation, rows=rows).summary()
+            means[group] = summary["mean"] | {"files": min(summary["count"].values())}
         return means
 
 

@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from torchse.dsp.masked import frame_mean
 from torchse.dsp.stft import power
 from torchse.errors import require
-from torchse.methods.nmf import FLOOR, Factors, Slopes, normalised, scattered
+from torchse.methods.nmf import FLOOR, Factors, Slopes, divergence, normalised, scattered
 from torchse.methods.noise import above_rumble, track_noise
 from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage
 from torchse.methods.stage import Tunable
@@ -22,7 +22,7 @@ from torchse.methods.stage import Tunable
 def alpha_divergence(data: Tensor, model: Tensor, alpha: float) -> Tensor:
     """Amari's divergence, per problem: Hellinger's at α = 0.5, KL at 1 and Pearson's at 2."""
     if alpha == 1:
-        return (torch.xlogy(data, data / model) - data + model).sum((-2, -1))
+        return divergence(data, model, beta=1)
     terms = model * (data / model) ** alpha - alpha * data + (alpha - 1) * model
     return terms.sum((-2, -1)) / (alpha * (alpha - 1))
 
