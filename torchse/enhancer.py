@@ -1,32 +1,21 @@
-"""Waveform in, waveform out: a cascade of stages inside one STFT round trip."""
+"""Waveform in, waveform out: a cascade, whose spectral stages share one STFT round trip."""
 
+import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from torchse.dsp.masked import length_mask
+from torchse.dsp.masked import length_mask, rms
+from torchse.dsp.microphones import microphone_order
 from torchse.dsp.stft import frame_count, istft, root_hann, stft
-from torchse.errors import require
-from torchse.methods.stage import RecursiveStage, Stage
-
-
-@dataclass
-class Carry:
-    """What one window of a long recording hands to the next, which starts `step` samples later.
-
-    All windows share the first one's level, so that a stage's state keeps its scale.
-    """
-
-    step: int
-    level: Tensor | None = None
-    states: dict[int, Any] = field(default_factory=dict)
+from torchse.errors import AudioError, require
+from torchse.methods.stage import ArrayStage, Carry, Stage
 
 
 class Enhancer(nn.Module):
-    """Scales each clip to an RMS of 1, runs the stages on its spectrum, and scales it back."""
+    """Runs its stages in order. With an array stage among them, it takes several microphones."""
 
     def __init__(self, stages: Iterable[Stage]) -> None:
         super().__init__()
@@ -38,62 +27,82 @@ class Enhancer(nn.Module):
                 stage.framing == self.framing,
                 f"{stage.name()} works at {stage.framing}, but the cascade at {self.framing}",
             )
+        arrays = [stage for stage in stages if isinstance(stage, ArrayStage)]
+        require(len({stage.reference for stage in arrays}) < 2, "the stages differ in `reference`")
+        require(
+            all(stage.output_channels == 1 or stage is stages[-1] for stage in arrays),
+            "only the last stage can return two signals",
+        )
         self.stages: Any = nn.ModuleList(stages)
+        self.is_array = bool(arrays)
+        self.reference = arrays[0].reference if arrays else 0
 
     @property
     def sample_rate(self) -> int:
         return self.framing.sample_rate
 
-    @property
-    def is_recursive(self) -> bool:
-        return any(isinstance(stage, RecursiveStage) for stage in self.stages)
+    def output_channels(self, channels: int) -> int:
+        return getattr(self.stages[-1], "output_channels", 1) if self.is_array else channels
 
     def analyse(self, wave: Tensor) -> Tensor:
         return stft(wave, root_hann(self.framing.n_fft, wave), self.framing.hop)
 
-    def forward(
-        self, wave: Tensor, lengths: Tensor | None = None, carry: Carry | None = None
-    ) -> Tensor:
-        """`(batch, time)` to `(batch, time)`. Samples past `lengths` are ignored and come out 0."""
-        require(wave.ndim == 2, f"expected a (batch, time) tensor, not {tuple(wave.shape)}")
+    def microphone_order(self, microphones: Tensor) -> Tensor:
+        """`(batch, channel)`: the reference first, unless it is dead."""
+        channels = microphones.shape[1]
+        if channels < 2:
+            raise AudioError(
+                "this model needs two or more microphones, but the audio is mono: give it one "
+                "multichannel file, or files named like x.CH1.wav, x.CH2.wav"
+            )
+        if self.reference >= channels:
+            raise AudioError(
+                f"reference={self.reference}, but the channels are 0 to {channels - 1}"
+            )
+        return microphone_order(microphones, self.reference)
+
+    def forward(self, wave: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """`(batch, time)`, or `(batch, channel, time)` for an array model, to `(batch, time)`.
+
+        Samples past `lengths` are ignored and come out 0.
+        """
+        shape = "(batch, channel, time)" if self.is_array else "(batch, time)"
+        require(wave.ndim == 2 + self.is_array, f"expected {shape}, not {tuple(wave.shape)}")
         require(wave.is_floating_point(), f"expected floating-point samples, not {wave.dtype}")
         if wave.numel() == 0:
-            return wave
-        dtype = wave.dtype
-        wave = wave.to(torch.promote_types(dtype, torch.float32))  # FFTs need full precision
-        batch, samples = wave.shape
-        n_fft, hop = self.framing.n_fft, self.framing.hop
+            return wave.sum(1) if self.is_array else wave
         if lengths is None:
-            lengths = torch.full((batch,), samples, device=wave.device)
+            lengths = torch.full((len(wave),), wave.shape[-1], device=wave.device)
         lengths = torch.as_tensor(lengths, device=wave.device)
-        inside = length_mask(lengths, samples, torch.bool)
-        wave = torch.where(inside, wave, 0)
-        level = wave.norm(dim=-1, keepdim=True) * lengths[:, None].clamp_min(1).to(wave) ** -0.5
-        audible = level > 1e-15
-        if carry is not None:
-            if carry.level is not None:
-                level = torch.where(carry.level > 1e-15, carry.level, level)
-            carry.level = level
+        # FFTs need full precision.
+        inputs = _masked(wave.to(torch.promote_types(wave.dtype, torch.float32)), lengths)
+        if self.is_array:
+            inputs = inputs.take_along_dim(self.microphone_order(inputs)[..., None], 1)
+        return self.cascade(inputs, lengths).to(wave.dtype)
 
+    def cascade(self, wave: Tensor, lengths: Tensor, carry: Carry | None = None) -> Tensor:
+        """`forward`, for input that is 0 past `lengths` and whose microphones are in order."""
+        estimate = wave[:, 0] if self.is_array else wave
+        for is_array, run in itertools.groupby(self.stages, lambda s: isinstance(s, ArrayStage)):
+            if is_array:
+                for stage in run:
+                    estimate = _masked(stage(wave, estimate, lengths, carry), lengths)
+            else:
+                estimate = _masked(self._spectral(run, estimate, lengths), lengths)
+        return estimate
+
+    def _spectral(self, stages: Iterable[Stage], wave: Tensor, lengths: Tensor) -> Tensor:
+        """Scale each clip to an RMS of 1, run the stages on its spectrum, and scale it back."""
+        n_fft, hop, level = self.framing.n_fft, self.framing.hop, rms(wave, lengths)
         noisy = estimate = self.analyse(wave / level.clamp_min(1e-15))
         valid = length_mask(frame_count(lengths, n_fft, hop), noisy.shape[1], wave.dtype)[..., None]
-        for index, stage in enumerate(self.stages):
-            if index:
-                estimate = estimate * valid
-            if carry is not None and isinstance(stage, RecursiveStage):
-                estimate = _hand_over(stage, index, carry, noisy, estimate, valid)
-            else:
-                estimate = stage(noisy, estimate, valid)
-        clean = istft(estimate, root_hann(n_fft, wave), hop, samples)
-        return torch.where(inside, clean * (level * audible), 0).to(dtype)
+        for index, stage in enumerate(stages):
+            estimate = stage(noisy, estimate * valid if index else estimate, valid)
+        return istft(estimate, root_hann(n_fft, wave), hop, wave.shape[1]) * (
+            level * (level > 1e-15)
+        )
 
 
-def _hand_over(stage: RecursiveStage, index: int, carry: Carry, *inputs: Tensor) -> Tensor:
-    """Run a stage on from its state, and keep its state at the start of the next window."""
-    frame = carry.step // stage.framing.hop
-    noisy, estimate, valid = (x[:, :frame] for x in inputs)
-    head, carry.states[index] = stage.advance(noisy, estimate, valid, carry.states.get(index))
-    noisy, estimate, valid = (x[:, frame:] for x in inputs)
-    if noisy.shape[1] == 0:
-        return head
-    return torch.cat([head, stage.advance(noisy, estimate, valid, carry.states[index])[0]], 1)
+def _masked(wave: Tensor, lengths: Tensor) -> Tensor:
+    inside = length_mask(lengths, wave.shape[-1], torch.bool)
+    return torch.where(inside[:, None] if wave.ndim == 3 else inside, wave, 0)

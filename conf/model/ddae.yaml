@@ -1,2 +1,4 @@
-description: Deep denoising autoencoder on log-power spectra; the LLE paper's baseline
+description: "a simple network to train and to compare with"
+channels: any
+paper: LLE
 stages: [ddae]

@@ -1,2 +1,4 @@
-description: ddae, then an exemplar post-filter that maps enhanced to clean speech
+description: "comparison: ddae, then exemplars from enhanced to clean speech"
+channels: any
+paper: LLE
 stages: [ddae, dl]

@@ -1,2 +1,4 @@
-description: ddae, then an exemplar post-filter that corrects what it removed
+description: "restoring what a front-end removed: ddae, then exemplars"
+channels: any
+paper: LLE
 stages: [ddae, ldc]

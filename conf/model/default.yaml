@@ -1,2 +1,3 @@
-description: The best model for most recordings; the same as rdae
+description: "almost everything, including noise that changes quickly; the same as rdae"
+channels: any
 stages: [rdae]

@@ -1,2 +1,4 @@
-description: Mixture of local dictionaries; like nmf, with a tighter model of speech
+description: "the same as nmf, with a tighter model of speech"
+channels: any
+paper: Shanthini et al. 2016
 stages: [enmf]

@@ -1,4 +1,6 @@
-description: ENMF with bases that adapt to the recording, then the harmonic model
+description: "the best result without a network: adaptive enmf, then hnm"
+channels: any
+paper: Shanthini et al. 2016
 stages:  # tuned together
   - {stage: enmf, weights: ../../checkpoints/enmf_hnm.safetensors, adaptation: 1.0}
   - {stage: hnm, weights: ../../checkpoints/enmf_hnm.safetensors}

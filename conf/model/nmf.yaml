@@ -1,2 +1,4 @@
-description: Speech dictionary, with noise atoms trained or learnt from the recording
+description: "your own speaker or noise, from a few minutes of it"
+channels: any
+paper: Shanthini et al. 2016
 stages: [nmf]

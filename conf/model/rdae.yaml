@@ -1,2 +1,3 @@
-description: Recurrent denoising autoencoder with a complex filter; handles changing noise
+description: "changing noise; a recurrent network with a complex filter"
+channels: any
 stages: [rdae]

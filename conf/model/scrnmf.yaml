@@ -1,2 +1,4 @@
-description: Convolutive speech atoms and a noise term, learnt from the recording alone
+description: "learning speech atoms from the noisy recording alone"
+channels: any
+paper: de Fréin and Rickard
 stages: [scrnmf]

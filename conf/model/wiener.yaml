@@ -1,2 +1,4 @@
-description: Statistical baseline for steady noise; needs no training and is the fastest
+description: "steady noise, at the highest speed and with no training"
+channels: any
+paper: Gerkmann and Hendriks 2012
 stages: [wiener]

@@ -14,6 +14,12 @@ def length_mask(lengths: Tensor, size: int, dtype: torch.dtype) -> Tensor:
     return (torch.arange(size, device=lengths.device) < lengths[:, None]).to(dtype)
 
 
+def rms(wave: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """The level of `(..., time)`, as `(..., 1)`. Samples past `lengths` must be 0."""
+    samples = wave.shape[-1] if lengths is None else lengths[..., None].clamp_min(1).to(wave)
+    return wave.norm(dim=-1, keepdim=True) * samples**-0.5
+
+
 def frame_mean(values: Tensor, weights: Tensor) -> Tensor:
     """The weighted mean over frames, `(batch, 1, feature)`; 0 where there is no weight."""
     return weights.mT @ values / weights.sum(1, keepdim=True).clamp_min(1e-6)

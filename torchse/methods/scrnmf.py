@@ -15,7 +15,7 @@ from torchse.dsp.stft import power
 from torchse.errors import require
 from torchse.methods.nmf import FLOOR, Factors, Slopes, divergence, normalised, scattered
 from torchse.methods.noise import above_rumble, track_noise
-from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage
+from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage, separate
 from torchse.methods.stage import Tunable
 
 
@@ -130,24 +130,20 @@ class ConvolutiveNMF(nn.Module):
             span=self.span,
             alpha=self.alpha,
         )
-        for _ in range(self.iterations):
+        if noise:
+            separate(data, tracked, speech, noise, tie, self._slopes, self.iterations)
+        for _ in range(0 if noise else self.iterations):
             speech.look_ahead()
-            if noise is None:
-                speech.update_together(Slopes((data / speech.model()) ** self.alpha, 1.0))
-                continue
-            noise.look_ahead()
-            noise_part = noise.model()
-            slopes = Slopes((data / (speech.model() + noise_part)) ** self.alpha, 1.0)
-            speech.update_together(slopes)
-            noise.update_together(
-                slopes.plus(Slopes((tracked / noise_part) ** self.alpha, 1.0), tie)
-            )
+            speech.update_together(self._slopes(data, speech.model()))
         return Decomposition(
             speech.activations * scale * valid,
             speech.atoms.unflatten(-1, (self.span, -1)),
             speech.model() * scale * valid,
             noise.model() * scale * valid if noise else torch.zeros_like(data),
         )
+
+    def _slopes(self, data: Tensor, model: Tensor) -> Slopes:
+        return Slopes((data / model) ** self.alpha, 1.0)
 
 
 class SCRNMF(RatioStage):

@@ -1,5 +1,6 @@
 """Enhancement by factorising the magnitude spectrogram into a speech part and a noise part."""
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -25,20 +26,21 @@ def separate(
     tracked: Tensor,
     speech: Factors,
     noise: Factors,
-    tie: Tensor,
-    beta: int,
+    tie: Tensor | float,
+    slopes: Callable[[Tensor, Tensor], Slopes],
     iterations: int,
 ) -> None:
     """Fit the parts `S` and `N` to minimise `(1 - tie) D(V | S + N) + tie D(tracked | N)`.
 
-    Without the second term, speech leaks into the noise atoms, which no penalty holds back.
+    `slopes` gives those of `D`, from data and a model. Without the second term, speech leaks into
+    the noise atoms, which no penalty holds back.
     """
     for _ in range(iterations):
         speech.look_ahead()
         noise.look_ahead()
         noise_part = noise.model()
-        for_speech = Slopes.of(magnitude, speech.model() + noise_part, beta)
-        for_noise = for_speech.plus(Slopes.of(tracked, noise_part, beta), tie)
+        for_speech = slopes(magnitude, speech.model() + noise_part)
+        for_noise = for_speech.plus(slopes(tracked, noise_part), tie)
         speech.update_together(for_speech)
         noise.update_together(for_noise)
 
@@ -98,7 +100,7 @@ class SeparationStage(RatioStage):
         for source, count in (("speech", self.speech_atoms), ("noise", self.noise_atoms)):
             if count:
                 self.set_atoms(source, scattered(torch.ones(1, self.framing.bins), count))
-        self.factoriser(1)  # checks its settings
+        self.slopes = functools.partial(Slopes.of, beta=self.factoriser(1).beta)
 
     def atoms(self, source: str) -> Tensor | None:
         """The trained dictionary of `speech` or `noise`, `(atom, bin)`."""
@@ -125,15 +127,16 @@ class SeparationStage(RatioStage):
         tracked = RAYLEIGH_MEAN * noise_power.sqrt()
         excess = (magnitude - tracked).relu() + 0.1 * magnitude
         free_speech = self.free_speech_atoms or (0 if self.speech_atoms else UNTRAINED_ATOMS)
-        presence = speech_presence(observed / noise_power, 10.0).mean(-1, keepdim=True)
-        presence = torch.sigmoid(20 * (presence - 0.3))  # noise alone scores about 0.2
+        presence = valid
+        if self.adaptation:
+            presence = speech_presence(observed / noise_power, 10.0).mean(-1, keepdim=True)
+            presence = torch.sigmoid(20 * (presence - 0.3))  # noise alone scores about 0.2
         speech = self._start("speech", excess, free_speech, valid, presence)
         speech.penalty = self.penalty(magnitude, valid)
         noise_guess = torch.minimum(tracked, 3 * magnitude)  # low in digital silence
         noise = self._start("noise", noise_guess, self.free_noise_atoms, valid, 1 - presence)
-        beta = self.factoriser(1).beta
         tie = self.tuned("tie").to(magnitude.dtype)
-        separate(magnitude, tracked, speech, noise, tie, beta, self.iterations)
+        separate(magnitude, tracked, speech, noise, tie, self.slopes, self.iterations)
         return estimate * self.gain(self._read("speech", speech), self._read("noise", noise), valid)
 
     def _read(self, source: str, factors: Factors) -> Tensor:

@@ -1,4 +1,4 @@
-"""The one shape that every method has."""
+"""The shape that every method has: on one channel's spectrum, or on several microphones."""
 
 import dataclasses
 from typing import Annotated, Any, ClassVar, dataclass_transform
@@ -21,6 +21,8 @@ BUILT_IN = {
     "ldc": "torchse.methods.lle.LDC",
     "ddae": "torchse.methods.ddae.DDAE",
     "rdae": "torchse.methods.rdae.RDAE",
+    "pmwf": "torchse.methods.pmwf.PMWF",
+    "dfrls": "torchse.methods.dfrls.stage.DFRLS",
 }
 
 
@@ -128,14 +130,36 @@ class Stage(nn.Module):
         return {name: t for name, t in self.state_dict().items() if name not in self.tunables()}
 
 
-class RecursiveStage(Stage):
-    """A stage, such as an adaptive filter, whose state runs on from one window to the next."""
+@dataclasses.dataclass
+class Carry:
+    """What one window of a long recording hands to the next, which starts `step` samples later.
 
-    def advance(
-        self, noisy: Tensor, estimate: Tensor, valid: Tensor, state: Any
-    ) -> tuple[Tensor, Any]:
-        """The better estimate and the state after these frames. `state` starts as `None`."""
+    A stage reads its own entries of `states`, and leaves there its state at sample `step`.
+    """
+
+    step: int
+    states: dict[Any, Any] = dataclasses.field(default_factory=dict)
+
+
+class ArrayStage(Stage):
+    """Takes the waves of several microphones, since it needs other frames than the cascade's."""
+
+    works_at_any_rate: ClassVar[bool] = False
+    reference: int = 0  # the microphone, counted from 0, whose view of the speech is wanted
+
+    limits = {"reference": (0, 255)}
+
+    @property
+    def output_channels(self) -> int:
+        """With more than one, `forward` returns `(batch, channel, time)`."""
+        return 1
+
+    def forward(
+        self, microphones: Tensor, estimate: Tensor, lengths: Tensor, carry: Carry | None = None
+    ) -> Tensor:
+        """A better `(batch, time)` estimate, from `(batch, channel, time)` at its own level.
+
+        The reference is channel 0 by now, and dead microphones are last. Samples past `lengths`
+        are 0. The first stage's `estimate` is the reference microphone.
+        """
         raise NotImplementedError
-
-    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
-        return self.advance(noisy, estimate, valid, None)[0]

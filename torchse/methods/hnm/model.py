@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchse.dsp.bands import Bands
-from torchse.dsp.masked import length_mask
+from torchse.dsp.masked import length_mask, rms
 from torchse.dsp.stft import frame_count, istft, power, root_hann, stft
 from torchse.methods.hnm.harmonics import Comb
 from torchse.methods.hnm.pitch import PitchTracker
@@ -47,7 +47,7 @@ class Analysis(nn.Module):
         if lengths is None:
             lengths = torch.full(wave.shape[:1], wave.shape[1], device=wave.device)
         wave = wave * length_mask(lengths, wave.shape[1], wave.dtype)
-        level = (wave.norm(dim=1) * lengths.clamp_min(1) ** -0.5)[:, None]
+        level = rms(wave, lengths)
         wave = wave / level.clamp_min(1e-15)
         spectrum = stft(wave, root_hann(n_fft, wave), hop)
         valid = length_mask(frame_count(lengths, n_fft, hop), spectrum.shape[1], wave.dtype)[

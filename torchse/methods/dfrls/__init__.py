@@ -1,0 +1,1 @@
+"""Gabrea and Tadj's two-microphone canceller. Numba loads when it first runs."""

@@ -1,0 +1,185 @@
+"""The canceller's loops over samples: one Numba source for the CPU and for CUDA.
+
+Each function takes whole batches and works on one row. Taps run from the oldest sample to the
+newest. `outputs` starts with `taps` samples of history, so it is also the filters' delay line.
+"""
+
+import functools
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numba
+import torch
+from numba.extending import register_jitable
+from torch import Tensor
+
+# The rows of one filter's state, and the entries of its last row.
+FILTER, FORWARD, BACKWARD, GAIN, SCALARS = range(5)
+FORWARD_ENERGY, BACKWARD_ENERGY, LIKELIHOOD, AGE, POWER = range(5)
+
+# Without reference counts (`_nrt`), taking a view of an array is free.
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "error_model": "numpy",
+    "_nrt": False,
+}
+CAUTION = 30.0  # a start counts as this many samples for each tap
+POWER_RATE = 0.02  # of the outputs' short-term powers, per sample
+
+
+@register_jitable(inline="always", **OPTIONS)
+def _fast_rls(
+    state: Any, signal: Any, now: int, taps: int, forgetting: float, level: float
+) -> float:
+    """Bring the gain vector up to `signal[now]`, in O(taps), and return the likelihood variable.
+
+    This is the fast transversal filter. The backward error is computed in two ways, and their
+    difference is fed back (Slock and Kailath 1991). If it diverges even so, it starts again.
+    """
+    forward, backward, gain, scalars = state[FORWARD], state[BACKWARD], state[GAIN], state[SCALARS]
+    least = min(scalars[FORWARD_ENERGY], scalars[BACKWARD_ENERGY])
+    if not (0.01 < scalars[LIKELIHOOD] <= 1 + 1e-9 and least > 1e-12 * level):
+        for tap in range(taps + 1):
+            forward[tap] = backward[tap] = gain[tap] = 0.0
+        scalars[BACKWARD_ENERGY] = CAUTION * taps * (level + signal[now] ** 2)
+        scalars[FORWARD_ENERGY] = scalars[BACKWARD_ENERGY] * forgetting**taps
+        scalars[LIKELIHOOD], scalars[AGE] = 1.0, 0.0
+
+    past = signal[now - taps : now + 1]
+    ahead, behind = past[taps], past[0] if scalars[AGE] >= taps else 0.0
+    for tap in range(taps):
+        ahead -= forward[tap] * past[tap]
+        behind -= backward[tap] * past[tap + 1]
+    newest = ahead / (forgetting * scalars[FORWARD_ENERGY])
+    oldest = gain[0] - newest * forward[0]
+    ahead_step = scalars[LIKELIHOOD] * ahead
+    likelihood = 1 / (1 / scalars[LIKELIHOOD] + newest * ahead - oldest * behind)
+    implied = forgetting * scalars[BACKWARD_ENERGY] * oldest
+    behind_step = likelihood * (implied + 1.5 * (behind - implied))
+
+    gain[taps] = newest
+    for tap in range(taps):
+        fresh = gain[tap + 1] - newest * forward[tap + 1] + oldest * backward[tap]
+        forward[tap] += ahead_step * gain[tap]
+        backward[tap] += behind_step * fresh
+        gain[tap] = fresh
+    scalars[FORWARD_ENERGY] = forgetting * scalars[FORWARD_ENERGY] + ahead_step * ahead
+    scalars[BACKWARD_ENERGY] *= forgetting
+    scalars[BACKWARD_ENERGY] += likelihood * (implied + 2.5 * (behind - implied)) ** 2
+    scalars[LIKELIHOOD] = likelihood
+    scalars[AGE] += 1
+    return likelihood if 0 < likelihood <= 1 + 1e-9 else 0.0
+
+
+@register_jitable(inline="always", **OPTIONS)
+def _nlms(state: Any, signal: Any, now: int, taps: int, level: float) -> float:
+    """The gain vector is the input itself; returns the inverse of its energy."""
+    energy = taps * level  # or it would learn fastest when it hears least
+    for tap in range(taps):
+        state[GAIN, tap] = signal[now - taps + 1 + tap]
+        energy += state[GAIN, tap] ** 2
+    return 1 / energy
+
+
+def adapt(
+    row: int,
+    microphones: Any,
+    lengths: Any,
+    levels: Any,
+    states: Any,
+    outputs: Any,
+    trajectory: Any,
+    forgetting: float,
+    step: float,
+    is_nlms: bool,
+) -> None:
+    """`s₁ = p₁ - w₁ ∗ s₂` and `s₂ = p₂ - w₂ ∗ s₁`, each filter minimising its own output.
+
+    `levels` holds each microphone's power and its largest sane output. A `trajectory` with any
+    samples receives the filters that were used.
+    """
+    inputs, state, out, level = microphones[row], states[row], outputs[row], levels[row]
+    taps = out.shape[1] - inputs.shape[1]
+    w1, w2, s1, s2 = state[0, FILTER], state[1, FILTER], out[0], out[1]
+    for sample in range(lengths[row]):
+        now, rest1, rest2 = sample + taps, inputs[0, sample], inputs[1, sample]
+        past1, past2 = s1[sample + 1 : now + 1], s2[sample + 1 : now + 1]
+        for tap in range(taps - 1):
+            rest1 -= w1[tap] * past2[tap]
+            rest2 -= w2[tap] * past1[tap]
+        # Either path may have no delay, so the present samples solve two equations.
+        loop = 1 - w1[taps - 1] * w2[taps - 1]
+        s1[now] = (rest1 - w1[taps - 1] * rest2) / max(loop, 0.01)
+        s2[now] = (rest2 - w2[taps - 1] * rest1) / max(loop, 0.01)
+        if not (loop > 0.01 and abs(s1[now]) <= level[0, 1] and abs(s2[now]) <= level[1, 1]):
+            for tap in range(taps):  # the feedback loop is unstable
+                w1[tap] = w2[tap] = 0.0
+            s1[now], s2[now] = inputs[0, sample], inputs[1, sample]
+
+        for own in range(2):
+            relative = out[own, now] ** 2 / level[own, 0]
+            state[own, SCALARS, POWER] += POWER_RATE * (
+                relative + 1e-30 - state[own, SCALARS, POWER]
+            )
+            if trajectory.shape[1]:
+                for tap in range(taps):
+                    trajectory[row, sample, own, tap] = state[own, FILTER, tap]
+        for own in range(2):
+            other, mine = 1 - own, state[own]
+            if is_nlms:
+                scale = _nlms(mine, out[other], now, taps, level[other, 0])
+            else:
+                scale = _fast_rls(mine, out[other], now, taps, forgetting, level[other, 0])
+            # A filter's own source only disturbs it, so it learns while the other one dominates.
+            heard = state[other, SCALARS, POWER]
+            trust = heard / (heard + mine[SCALARS, POWER])
+            change = step * trust * scale * out[own, now]
+            for tap in range(taps):
+                mine[FILTER, tap] += change * mine[GAIN, tap]
+
+
+def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
+    """Turn gradients of the outputs into those of the inputs, for filters held as they were."""
+    filters, grad = trajectory[row], gradients[row]
+    samples, _, taps = filters.shape
+    for now in range(samples - 1, -1, -1):
+        a, b, first, second = (
+            filters[now, 0, taps - 1],
+            filters[now, 1, taps - 1],
+            grad[0, now],
+            grad[1, now],
+        )
+        grad[0, now], grad[1, now] = (
+            (first - b * second) / (1 - a * b),
+            (second - a * first) / (1 - a * b),
+        )
+        for lag in range(1, min(taps, now + 1)):
+            grad[1, now - lag] -= filters[now, 0, taps - 1 - lag] * grad[0, now]
+            grad[0, now - lag] -= filters[now, 1, taps - 1 - lag] * grad[1, now]
+
+
+@functools.cache
+def _for_cpu(function: Callable[..., None]) -> Any:
+    return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+
+
+def launch(function: Callable[..., None], tensors: list[Tensor], *numbers: Any) -> None:
+    """Run a function on every row, in place. Where Numba can't use the GPU, the CPU stands in."""
+    rows, device = len(tensors[0]), tensors[0].device
+    if device.type == "cuda":
+        from numba import cuda
+
+        if cuda.is_available():
+            with cuda.gpus[device.index]:
+                stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
+                arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
+                kernel = getattr(import_module(f"{__package__}.cuda"), function.__name__)
+                return kernel[rows, 1, stream](*arrays, *numbers)
+    copies = [tensor.cpu() for tensor in tensors]
+    for row in range(rows):
+        _for_cpu(function)(row, *(copy.numpy() for copy in copies), *numbers)
+    for tensor, copy in zip(tensors, copies, strict=True):
+        if copy is not tensor:
+            tensor.copy_(copy)
+    return None
