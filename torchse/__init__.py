@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from torchse.batch.arrays import enhance
     from torchse.checkpoint import save
     from torchse.enhancer import Enhancer
-    from torchse.methods.stage import Framing, RecursiveStage, Stage, Tunable
+    from torchse.methods.stage import ArrayStage, Framing, Stage, Tunable
     from torchse.models import load
 
 __version__ = "0.1.0"
-__all__ = ["Enhancer", "Framing", "RecursiveStage", "Stage", "Tunable", "enhance", "load", "save"]
+__all__ = ["ArrayStage", "Enhancer", "Framing", "Stage", "Tunable", "enhance", "load", "save"]
 
 _HOMES = {"enhance": "batch.arrays", "save": "checkpoint", "Enhancer": "enhancer", "load": "models"}
 

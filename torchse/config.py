@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from torchse.errors import UsageError, require
+from torchse.errors import UsageError, one_line, require
 from torchse.paths import CONF
 
 
@@ -21,10 +21,6 @@ def read_yaml(path: Path) -> Any:
             return OmegaConf.to_container(OmegaConf.load(file), resolve=True)
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise UsageError(f"can't read {path}: {one_line(error)}") from error
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
 
 
 def options(group: str) -> dict[str, Path]:

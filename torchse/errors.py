@@ -1,8 +1,11 @@
 """The errors that a user can fix, as opposed to faults in the program."""
 
 import difflib
+import importlib.util
 import math
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -26,9 +29,39 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"unknown {kind} '{name}': {hint}")
 
 
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UsageError(message)
+
+
+def require_path(path: Path) -> None:
+    """If it doesn't exist, the error names the nearest path that does."""
+    if os.path.exists(path):
+        return
+    nearest = Path(path.anchor)
+    for part in path.relative_to(path.anchor).parts:
+        if not os.path.exists(nearest / part) and os.access(nearest, os.R_OK) and nearest.is_dir():
+            names = {name.lower(): name for name in os.listdir(nearest)[:10_000]}
+            part = next((names[n] for n in difflib.get_close_matches(part.lower(), names, 1)), part)
+        nearest /= part
+    hint = f"; did you mean {nearest}?" if os.path.exists(nearest) else ""
+    raise UsageError(f"no such file or folder: {path}{hint}")
+
+
+def has_modules(*modules: str) -> bool:
+    return all(map(importlib.util.find_spec, modules))
+
+
+def install_hint(extra: str) -> str:
+    return f"in a clone of torchse, run pip install '.[{extra}]'"
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    require(has_modules(*modules), f"this needs the {extra} extra: {install_hint(extra)}")
 
 
 def check_kind(name: str, value: Any, default: Any) -> None:

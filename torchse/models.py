@@ -12,7 +12,7 @@ from torchse import checkpoint
 from torchse.checkpoint import StoredStage
 from torchse.config import options, read_yaml
 from torchse.enhancer import Enhancer
-from torchse.errors import CheckpointError, UsageError, require, unknown
+from torchse.errors import CheckpointError, UsageError, require, require_path, unknown
 from torchse.methods.stage import Framing, Stage
 from torchse.paths import CHECKPOINTS
 
@@ -53,7 +53,8 @@ def _describe(model: str | Path) -> tuple[list[_Entry], dict[str, Any]]:
     is_name = model in shipped or (str(model).lower() in shipped and not Path(model).exists())
     path = shipped[str(model).lower()] if is_name else Path(model).expanduser()
     if not path.exists():
-        require(len(path.parts) < 2 and not path.suffix, f"no model at {path}")
+        if len(path.parts) > 1 or path.suffix:
+            require_path(path)
         raise unknown("model", str(model), shipped)
     if path.suffix.lower() in (".yaml", ".yml"):
         return _read_cascade(path)
@@ -63,7 +64,7 @@ def _describe(model: str | Path) -> tuple[list[_Entry], dict[str, Any]]:
 def _read_cascade(path: Path) -> tuple[list[_Entry], dict[str, Any]]:
     content = read_yaml(path)
     content = content if isinstance(content, dict) else {"stages": content}
-    known = ["stages", "description", *FRAMING_KEYS]
+    known = ["stages", "description", "channels", "paper", *FRAMING_KEYS]
     for key in content.keys() - known:
         raise unknown(f"key in {path},", str(key), known)
     require(isinstance(content.get("stages"), list), f"{path} needs a list of `stages`")

@@ -5,6 +5,7 @@ import ctypes
 import math
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,12 +28,22 @@ def usable_cores() -> int:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden temporary path, which replaces `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".torchse-{os.urandom(8).hex()}.part")
+    temporary = path.with_name(f"{_part_prefix(path)}{os.urandom(6).hex()}.part")
     try:
         yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_unfinished(path: Path) -> None:
+    """Remove what `atomic` left of this path when its process was killed."""
+    for part in path.parent.glob(f"{_part_prefix(path)}*.part"):
+        part.unlink(missing_ok=True)
+
+
+def _part_prefix(path: Path) -> str:
+    return f".torchse-{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def keep_freed_memory() -> None:

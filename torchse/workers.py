@@ -4,23 +4,28 @@ The standard pools can't say which item a dead worker held, and one death ends a
 """
 
 import contextlib
+import functools
 import gc
+import itertools
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
-from torchse.system import keep_freed_memory
+from torchse.errors import require
+from torchse.system import keep_freed_memory, usable_cores
 
+ATTEMPTS = 3  # an item may be unlucky twice: a worker can die for other reasons
 GRACE_SECONDS = 2  # for a stopped worker to remove its unfinished file
 
 Report = Callable[[int | None, Any], None]  # an item's key and result, or None and any news
@@ -32,6 +37,30 @@ class Crash:
     """The result of an item that killed its worker when it was alone."""
 
     cause: str
+
+
+class Backlog:
+    """The tasks still to do. The items of a worker that died are tried again one by one."""
+
+    def __init__(self, tasks: Iterable[dict[int, Any]]) -> None:
+        self._fresh, self._next = iter(tasks), deque[dict[int, Any]]()
+        self._deaths = Counter[int]()
+
+    def is_empty(self) -> bool:
+        self._next.extend(itertools.islice(self._fresh, not self._next))
+        return not self._next
+
+    def take(self) -> dict[int, Any] | None:
+        return None if self.is_empty() else self._next.popleft()
+
+    def give_back(self, items: dict[int, Any], cause: str) -> list[tuple[int, Crash]]:
+        """Returns the results of the items that have had all their attempts."""
+        self._deaths.update(items.keys())
+        self._next.extend(
+            {key: item} for key, item in items.items() if self._deaths[key] < ATTEMPTS
+        )
+        crash = Crash(f"its worker died ({cause})")
+        return [(key, crash) for key in items if self._deaths[key] >= ATTEMPTS]
 
 
 class _Worker:
@@ -54,22 +83,20 @@ class _Worker:
 
 def scatter(
     start: Callable[[int], Work], tasks: Iterable[dict[int, Any]], count: int, fork: bool = True
-) -> Iterator[tuple[int | None, Any]]:
+) -> Generator[tuple[int | None, Any], None, None]:
     """Run the tasks in `count` processes, and yield what they report, as it comes.
 
     Worker `n` calls `start(n)` once, and the result on each task, which must report on every item.
-    When a worker dies, its unreported items are tried again one by one.
+    CUDA doesn't survive a fork.
     """
     context = multiprocessing.get_context("fork" if fork and sys.platform == "linux" else "spawn")
-    fresh, retries = iter(tasks), deque[dict[int, Any]]()
-    workers: dict[int, _Worker] = {}
-    retried: set[int] = set()
+    backlog, workers = Backlog(tasks), dict[int, _Worker]()
     try:
         while True:
             for number in range(count):
                 if number in workers and workers[number].items:
                     continue
-                if task := retries.popleft() if retries else next(fresh, None):
+                if task := backlog.take():
                     worker = workers[number] = workers.get(number) or _Worker(
                         context, start, number
                     )
@@ -83,13 +110,7 @@ def scatter(
                 try:
                     key, result = worker.pipe.recv()
                 except (EOFError, OSError):
-                    cause = workers.pop(worker.number).stop()
-                    for key, item in worker.items.items():
-                        if key in retried:
-                            yield key, Crash(f"its worker died ({cause})")
-                        else:
-                            retried.add(key)
-                            retries.append({key: item})
+                    yield from backlog.give_back(worker.items, workers.pop(worker.number).stop())
                     continue
                 if key is None and isinstance(result, Exception):
                     raise result
@@ -100,13 +121,45 @@ def scatter(
             worker.stop()
 
 
+def map_items(
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    label: str,
+    cores: int | None,
+    together: int = 1,
+) -> list[Any]:
+    """`function` of each item, or a `Crash`, on all cores and with a progress bar."""
+    require(cores is None or cores > 0, "workers must be positive")
+    keys, results = range(len(items)), dict[int | None, Any]()
+    tasks = (
+        {key: items[key] for key in keys[start : start + together]} for start in keys[::together]
+    )
+    fork = "torch" not in sys.modules or not sys.modules["torch"].cuda.is_initialized()
+    tqdm.monitor_interval = 0  # no thread, since workers are forked
+    reports = scatter(functools.partial(_each, function), tasks, cores or usable_cores(), fork)
+    results.update(iter(tqdm(reports, label, len(items), unit="file", leave=False, disable=None)))
+    return [results[key] for key in keys]
+
+
+def _each(function: Callable[[Any], Any], number: int) -> Work:
+    def work(items: dict[int, Any], report: Report) -> None:
+        for key, item in items.items():
+            report(key, function(item))
+
+    return work
+
+
+def prepare_process() -> None:
+    keep_freed_memory()
+    threadpool_limits(1)
+
+
 def _serve(pipe: Connection, start: Callable[[int], Work], number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     threading.Thread(target=_die_with_parent, daemon=True).start()
     gc.freeze()  # finalising the parent's garbage could wait on threads that a fork doesn't have
-    keep_freed_memory()
-    threadpool_limits(1)
+    prepare_process()
     sending = threading.Lock()
 
     def report(key: int | None, result: Any) -> None:

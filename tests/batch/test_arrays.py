@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
-from signals import MODELS, level_db, noise, noisy, snr, speech
+from signals import MODELS, heard_by, level_db, noise, noisy, snr, speech
 
 import torchse
 from torchse.batch import windows
@@ -19,12 +19,14 @@ class Unchanged(torchse.Stage):
         return estimate
 
 
-class Fading(torchse.RecursiveStage):
-    """Its gain depends on how many frames came before."""
+class Fading(torchse.ArrayStage):
+    """Its gain depends on how many samples came before."""
 
-    def advance(self, noisy, estimate, valid, state):
-        counts = (state or 0) + torch.arange(estimate.shape[1])
-        return estimate / (1 + counts[:, None] / 1000), counts[-1] + 1
+    def forward(self, microphones, estimate, lengths, carry=None):
+        start = carry.states.get(self, 0) if carry else 0
+        if carry:
+            carry.states[self] = start + carry.step
+        return estimate / (1 + (start + torch.arange(estimate.shape[1])) / 1e5)
 
 
 IDENTITY = torchse.Enhancer([Unchanged()])
@@ -45,17 +47,20 @@ def test_nothing_is_lost_or_added_at_window_borders(seconds, extra):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_windows_are_as_good_as_one_piece(name):
-    clean, audio = speech(45), noisy(45)
+    model = torchse.load(name)
+    scale = windows.ARRAY_SCALE if model.is_array else 1
+    clean = speech(45 * scale)
+    audio = heard_by(model, clean, noise(45 * scale))
     with torch.no_grad():
-        whole = torchse.load(name)(torch.from_numpy(audio[None]))[0].numpy()
+        whole = model(torch.from_numpy(audio[None]))[0].numpy()
     windowed = torchse.enhance(audio, 16000, name)
-    border = slice(windows.STEP_SECONDS * 16000, (windows.STEP_SECONDS + 2) * 16000)
+    border = slice(*(scale * 16000 * (windows.STEP_SECONDS + k) for k in (0, 2)))
     for part in (slice(None), border):
         assert abs(snr(clean[part], windowed[part]) - snr(clean[part], whole[part])) < 0.3
 
 
 def test_state_is_carried_across_windows():
-    model, audio = torchse.Enhancer([Fading()]), noise(100)
+    model, audio = torchse.Enhancer([Fading()]), noise(500).reshape(2, -1)
     assert snr(model(torch.from_numpy(audio[None]))[0], torchse.enhance(audio, 16000, model)) > 80
 
 
@@ -83,14 +88,16 @@ def test_the_band_above_the_model_follows_the_band_below():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_noise_alone_is_suppressed(name):
-    assert level_db(torchse.enhance(noise(10), 16000, name)) < level_db(noise(10)) - 10
+    audio = heard_by(torchse.load(name), 0 * noise(10), noise(10))
+    assert level_db(torchse.enhance(audio, 16000, name)) < level_db(noise(10)) - 10
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("gain", [1, 1e-3])
 def test_clean_speech_comes_through(name, gain):
     clean = gain * speech(8)
-    assert snr(clean, torchse.enhance(clean, 16000, name)) > (30 if name == "default" else 15)
+    audio = heard_by(torchse.load(name), clean, 0 * clean)
+    assert snr(clean, torchse.enhance(audio, 16000, name)) > (30 if name == "default" else 15)
 
 
 def test_the_default_keeps_bright_sibilants():

@@ -13,7 +13,7 @@ import numpy as np
 from torchse.errors import AudioError
 
 # Containers that hold their own audio. A playlist could make FFmpeg open other files or hosts.
-CONTAINERS = "mp3,mov,aac,flac,matroska,asf,amr,ogg,wav"
+CONTAINERS = "mp3,mov,aac,flac,matroska,asf,amr,ogg,wav,avi,flv,mpeg,mpegts"
 
 
 class Decoder:
@@ -30,7 +30,10 @@ class Decoder:
             is_deep = stream.name in ("flac", "alac") and stream.format.bits > 16
         except (av.FFmpegError, IndexError, AttributeError, OSError) as error:
             self._file.close()
-            raise AudioError("not readable as audio") from error
+            has_none = isinstance(error, IndexError)
+            raise AudioError(
+                "it has no audio track" if has_none else "not readable as audio"
+            ) from error
         self.subtype = "CODED_24" if is_deep else "CODED"
         self.frames = round((self._container.duration or 0) / av.time_base * self.samplerate)
         self._blocks, self._rest = self._decode(stream), np.empty((0, self.channels), np.float32)

@@ -1,26 +1,30 @@
-"""Finding the recordings of a corpus: a file, a folder tree, or a list of paths."""
+"""Finding the recordings of a corpus: a file, a folder tree, or a list."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchse.errors import UsageError, require
+from torchse.audio.lists import CorpusList
+from torchse.audio.suffixes import LIST_SUFFIXES, is_audio_name
+from torchse.errors import UsageError, require, require_path
 
-AUDIO_SUFFIXES = {".wav", ".wave", ".rf64", ".bwf", ".w64", ".aif", ".aiff", ".aifc", ".caf"}
-AUDIO_SUFFIXES |= {".flac", ".au", ".snd", ".sph", ".nist", ".voc"}
-AUDIO_SUFFIXES |= {".mp3", ".mp2", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".wma", ".amr"}
-LIST_SUFFIXES = {".txt", ".lst", ".list"}
 STATE_FOLDER = ".torchse"
+COMMAND_REFUSED = "a piped command is never run: decode it to a file first"
 
 
 class Recording(NamedTuple):
     root: Path
     name: str  # the path below the root, with forward slashes
+    microphones: tuple[str, ...] = ()  # the files' names, if it has one for each
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.root / name for name in self.microphones or [self.name]]
 
     @property
     def path(self) -> Path:
-        return self.root / self.name
+        return self.paths[0]
 
 
 def is_single_file(source: Path) -> bool:
@@ -29,16 +33,52 @@ def is_single_file(source: Path) -> bool:
 
 def find_recordings(source: Path, skip: Path | None = None) -> list[Recording]:
     """The recordings in name order, leaving out the folder `skip`."""
-    require(source.exists(), f"no such file or folder: {source}")
+    require_path(source)
     if is_single_file(source):
         return [Recording(source.parent, source.name)]
     if source.is_dir():
         skipped = {_identity(skip)} if skip is not None and skip.is_dir() else set()
         found = [Recording(source, name) for name in sorted(_walk(source, skipped))]
-    else:
-        found = _read_list(source)
-    require(bool(found), f"no audio files in {source}")
-    return found
+        require(bool(found), f"no audio files in {source}")
+        return found
+    paths, commands = listed_paths(CorpusList(source))
+    if commands:
+        raise UsageError(f"{source} has '{commands[0]}', but {COMMAND_REFUSED}")
+    return below(common_root(paths), paths)
+
+
+def listed_paths(rows: CorpusList) -> tuple[list[str], list[str]]:
+    """A list's absolute paths, each once and in order, and the commands that it has for paths."""
+    paths, commands = set[str](), list[str]()
+    for row in rows:
+        if row.is_command:
+            commands.append(row.path)
+        elif row.path:
+            paths.add(rows.locate(row.path))
+    reason = f": {COMMAND_REFUSED}" if commands else ""
+    require(bool(paths), f"no audio files in {rows.source}{reason}")
+    return sorted(paths), commands
+
+
+def common_root(paths: Sequence[str]) -> Path:
+    """The deepest folder that holds these sorted paths. A mistyped one doesn't move it."""
+    ends = [next(filter(os.path.exists, order), order[0]) for order in (paths, paths[::-1])]
+    return Path(os.path.commonpath([os.path.dirname(path) for path in ends]))
+
+
+def below(root: Path, paths: Collection[str]) -> list[Recording]:
+    prefix = os.path.join(root, "")
+    return [
+        Recording(root, p[len(prefix) :] if p.startswith(prefix) else os.path.relpath(p, root))
+        for p in paths
+    ]
+
+
+def group_names(names: Sequence[str]) -> list[str]:
+    """The first part of the paths in which they differ: a speaker's folder, or else the file."""
+    paths = [name.split("/") for name in names]
+    shared = len(os.path.commonprefix(paths))
+    return [parts[min(shared, len(parts) - 1)] for parts in paths]
 
 
 def holds_audio(folder: Path) -> bool:
@@ -58,33 +98,13 @@ def _walk(root: Path, seen: set[tuple[int, int]]) -> Iterator[str]:
         if (identity := _identity(root / prefix)) in seen:
             continue
         seen.add(identity)
-        for entry in sorted(os.scandir(root / prefix), key=lambda entry: entry.name):
+        folders = []
+        for entry in os.scandir(root / prefix):
             if entry.name.startswith("._") or entry.name == STATE_FOLDER:
                 continue
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                (linked if entry.is_symlink() else real).append(f"{prefix}{entry.name}/")
-            elif os.path.splitext(entry.name)[1].lower() in AUDIO_SUFFIXES:
+                folders.append((f"{prefix}{entry.name}/", entry.is_symlink()))
+            elif is_audio_name(entry.name):
                 yield prefix + entry.name
-
-
-def _read_list(source: Path) -> list[Recording]:
-    """One path a line. Names are relative to the deepest folder that holds them all."""
-    try:
-        lines = source.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{source} is not UTF-8 text: save it as UTF-8") from error
-    rows = [row for line in lines if (row := line.strip().strip('"')) and not row.startswith("#")]
-    if rows and not Path(rows[0]).suffix and not _resolve(rows[0], source).is_file():
-        del rows[0]  # a title
-    paths = sorted({_resolve(row, source) for row in rows})
-    present = list(filter(os.path.exists, paths)) or paths  # a typo mustn't move the root
-    root = Path(os.path.commonpath([path.parent for path in present] or [Path()]))
-    return [Recording(root, Path(os.path.relpath(path, root)).as_posix()) for path in paths]
-
-
-def _resolve(row: str, source: Path) -> Path:
-    """A relative path starts from the list's folder or, if it is only there, the current one."""
-    require("\0" not in row, f"{source} is not UTF-8 text: save it as UTF-8")
-    spellings = [os.path.expanduser(row), row.replace("\\", "/")]
-    places = [base / spelling for base in (source.parent, Path()) for spelling in spellings]
-    return Path(os.path.abspath(next(filter(os.path.exists, places), places[0])))
+        for folder, is_link in sorted(folders):
+            (linked if is_link else real).append(folder)

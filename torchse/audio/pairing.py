@@ -6,7 +6,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from torchse.audio.listing import AUDIO_SUFFIXES, Recording
+from torchse.audio.listing import Recording
+from torchse.audio.suffixes import AUDIO_SUFFIXES
 
 _ROLE = re.compile(r"(?<![a-z0-9])(clean|noisy|enhanced|denoised)(?![a-z])")
 _FILE_ID = re.compile(r"(?:fileid_|clnsp)\d+$")  # the DNS Challenge and MS-SNSD
@@ -22,6 +23,7 @@ class References:
             base = _base(stem)
             keys = [f"name:{recording.name}", f"stem:{stem}", f"path:{_folder(stem)}{base}"]
             keys += [f"base:{base}", *(f"id:{number}" for number in _FILE_ID.findall(stem))]
+            keys += [f"tail:{stem[slash.end() :]}" for slash in re.finditer("/(?=.*/)", stem)]
             for key in keys:
                 self._index[key].append(recording)
 
@@ -41,6 +43,7 @@ def _keys(name: str) -> Iterator[str]:
     yield f"name:{os.path.splitext(name)[0]}"  # a.mp3.flac, made from a.mp3
     stem = _stem(name)
     yield f"stem:{stem}"
+    yield f"tail:{stem}"  # speaker/a, for corpus/test/speaker/a
     folders = _folder(stem).split("/")
     words = _base(stem).split("_")
     yield from (f"id:{number}" for number in _FILE_ID.findall(stem))

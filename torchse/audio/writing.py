@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
-from torchse.audio.reading import Reader
+from torchse.audio.reading import SMALL_CONTAINERS, Reader
 from torchse.errors import AudioError
 
 # Encodings that can be written again without a second lossy generation, and their bits.
@@ -32,7 +32,7 @@ class Format(NamedTuple):
         return self.encoding not in ("FLOAT", "DOUBLE")
 
 
-def output_format(source: Reader, extension: str | None) -> Format:
+def output_format(source: Reader, extension: str | None, channels: int) -> Format:
     """The source's own format or, with an extension, that one at no less precision if it can."""
     if extension is None:
         container, encoding = source.container, source.encoding
@@ -44,7 +44,7 @@ def output_format(source: Reader, extension: str | None) -> Format:
         encoding = "PCM_24" if is_deep else "PCM_16"
         if source.encoding in LOSSLESS and soundfile.check_format(container, source.encoding):
             encoding = source.encoding
-    size = source.claimed_length * source.channels * LOSSLESS.get(encoding, 0) // 8
+    size = source.claimed_length * channels * LOSSLESS.get(encoding, 0) // 8
     if size > 2**32 - 2**20:
         if container in ("WAV", "WAVEX"):
             return Format("RF64", encoding)
@@ -100,6 +100,10 @@ def write_audio(
                     encoder.write(frames[start : start + 2**18])
                 if sink.error:
                     break
+                if form.container in SMALL_CONTAINERS and sink.tell() >= 2**32:
+                    raise AudioError(
+                        f"the output is too large for {form.container}: use --format rf64"
+                    )
         except (soundfile.LibsndfileError, ValueError) as error:
             if isinstance(error, AudioError):
                 raise

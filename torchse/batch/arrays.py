@@ -36,6 +36,8 @@ def enhance(
     Time is the last axis, and every other index is enhanced on its own. A `(time, channel)` array,
     as soundfile returns, is recognised by its short last axis. Samples are floats, or 8-, 16- or
     32-bit PCM. The result has no gradient; for one, call the module from `torchse.load`.
+
+    An array model takes `(..., channel, time)`, and its result has no channel axis.
     """
     require(isinstance(audio, np.ndarray | Tensor), "the audio must be a NumPy array or a tensor")
     require(audio.ndim > 0, "the audio needs a time axis")
@@ -73,13 +75,28 @@ def _shipped(name: str, device: torch.device) -> Enhancer:
 
 def _enhance_array(engine: Engine, audio: np.ndarray, rate: int) -> np.ndarray:
     if audio.ndim > 1 and audio.shape[-2] > audio.shape[-1] <= MAX_CHANNELS:
-        return _enhance_array(engine, audio.swapaxes(-1, -2), rate).swapaxes(-1, -2)
+        result = _enhance_array(engine, audio.swapaxes(-1, -2), rate)
+        return result.swapaxes(-1, -2) if result.ndim == audio.ndim else result
     is_pcm = audio.dtype.str[1:] in ("u1", "i1", "i2", "i4")
     require(is_pcm or audio.dtype.kind == "f", f"expected float or PCM samples, not {audio.dtype}")
-    if audio.size == 0:
-        return audio.copy()
-    rows = audio.reshape(-1, audio.shape[-1])
-    bits, middle = 8 * audio.itemsize, 128 if audio.dtype.kind == "u" else 0
+    model, shape = engine.model, audio.shape
+    if model.is_array:
+        channels = model.output_channels(0)
+        shape = (*shape[:-2], *[channels][: channels - 1], shape[-1])
+    result = np.empty(shape, audio.dtype)
+    if audio.size:
+        samples, together = shape[-1], model.is_array and audio.ndim > 1
+        recordings = (
+            audio.reshape(-1, *audio.shape[-2:]) if together else audio.reshape(1, -1, samples)
+        )
+        for rows, out in zip(recordings, result.reshape(len(recordings), -1, samples), strict=True):
+            _enhance_rows(engine, rows, rate, out)
+    return result
+
+
+def _enhance_rows(engine: Engine, rows: np.ndarray, rate: int, result: np.ndarray) -> None:
+    is_pcm = rows.dtype.kind != "f"
+    bits, middle = 8 * rows.itemsize, 128 if rows.dtype.kind == "u" else 0
     precise = np.float64 if bits >= (32 if is_pcm else 64) else np.float32
     position = 0
 
@@ -92,10 +109,9 @@ def _enhance_array(engine: Engine, audio: np.ndarray, rate: int) -> np.ndarray:
 
     # Audio within full scale stays there, so that the caller can save it as PCM.
     is_bounded = is_pcm or max(rows.max(), -rows.min()) <= 1
-    result, end = np.empty(rows.shape, audio.dtype), 0
+    end = 0
     for block in enhance_stream(engine, Clip(read(WHOLE_SECONDS * rate), rate, is_bounded), read):
         if is_pcm:
-            block = quantise(block, bits, f"i{audio.itemsize}").astype(np.int32) + middle
+            block = quantise(block, bits, f"i{rows.itemsize}").astype(np.int32) + middle
         result[:, end : end + block.shape[1]] = block
         end += block.shape[1]
-    return result.reshape(audio.shape)

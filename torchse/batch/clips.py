@@ -1,23 +1,24 @@
 """Clips of any rate and channel count through a model, in batches of similar duration."""
 
 import contextlib
+import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import interpolate
 
-from torchse.audio.reading import resample
+from torchse.batch.rates import at_clip_rate, at_model_rate
 from torchse.dsp.limiter import limit_peaks
-from torchse.dsp.stft import power
-from torchse.enhancer import Carry, Enhancer
+from torchse.enhancer import Enhancer
 from torchse.errors import require
+from torchse.methods.stage import ArrayStage, Carry
 
-BATCH_SECONDS = {"cpu": 40, "cuda": 2400}  # a CPU is fastest when a batch fits its cache
+CPU_BATCH_SECONDS = 40  # of one channel; a CPU is fastest when a batch fits its cache
+GPU_BYTES_PER_SECOND = 40e6  # so that several workers' batches fit: 2,100 s for 80 GiB
 SHAPE_STEP = 4096  # padded lengths are multiples of this, so that kernels are reused
 _ONE_BATCH_ON_THE_GPU = threading.Lock()
 
@@ -26,6 +27,19 @@ class Clip(NamedTuple):
     audio: np.ndarray  # (channel, time)
     rate: int
     is_bounded: bool  # its output must stay within full scale
+
+
+@dataclass
+class Handover:
+    """The state of a long recording whose windows start `seconds` apart."""
+
+    seconds: int
+    order: list[int] | None = None  # of its microphones
+    states: dict[Any, Any] = field(default_factory=dict)
+
+
+def check_strength(strength: float) -> None:
+    require(0 <= strength <= 1, f"the strength must be from 0 to 1, not {strength}")
 
 
 @dataclass
@@ -39,103 +53,109 @@ class Engine:
     threads: int = 1
 
     def __post_init__(self) -> None:
-        require(0 <= self.strength <= 1, f"the strength must be from 0 to 1, not {self.strength}")
+        check_strength(self.strength)
+        self.batch_seconds: float = CPU_BATCH_SECONDS
+        if self.device.type == "cuda":
+            memory = torch.cuda.get_device_properties(self.device).total_memory
+            self.batch_seconds = memory / GPU_BYTES_PER_SECOND
+        # A first stage that works at any rate gets the clip's own, unless others need its input.
+        first, *rest = self.model.stages
+        is_apart = rest and _takes_any_rate([first])
+        is_apart = is_apart and not any(isinstance(stage, ArrayStage) for stage in rest)
+        self._parts = [Enhancer([first]), Enhancer(rest)] if is_apart else [self.model]
 
-    @property
-    def batch_seconds(self) -> float:
-        return BATCH_SECONDS[self.device.type]
+    def enhance(self, clips: Sequence[Clip], handover: Handover | None = None) -> list[np.ndarray]:
+        """Each clip's `(channel, time)` result, at its own rate and precision."""
+        if self.model.is_array:
+            clips = [self._in_order(clip, handover) for clip in clips]
+        results = [clip.audio for clip in clips]
+        for part in self._parts if self.strength else ():
+            results = self._through(part, results, [clip.rate for clip in clips], handover)
+        return list(self.map(self._finish, clips, results))
 
-    def enhance(self, clips: Sequence[Clip], carry: Carry | None = None) -> list[np.ndarray]:
-        """Each clip's result, in its own shape, rate and precision."""
-        if self.strength == 0:
-            return [_limited(clip.audio, clip) for clip in clips]
-        inputs = list(self.map(self._at_model_rate, clips))
-        rows = [row for audio in inputs for row in audio]
-        if carry is not None:
-            results = self._run(rows, carry)
+    def _in_order(self, clip: Clip, handover: Handover | None) -> Clip:
+        order = self.model.microphone_order(torch.from_numpy(clip.audio)[None])[0].tolist()
+        if handover and handover.order != order:
+            handover.order, handover.states = order, {}
+        return clip._replace(audio=clip.audio[order])
+
+    def _through(
+        self, model: Enhancer, clips: list[np.ndarray], rates: list[int], handover: Handover | None
+    ) -> list[np.ndarray]:
+        inner = rates if _takes_any_rate(model.stages) else [model.sample_rate] * len(rates)
+        inputs = list(self.map(at_model_rate, clips, rates, inner))
+        rows = inputs if model.is_array else [row for audio in inputs for row in audio]
+        carry = Carry(handover.seconds * inner[0], handover.states) if handover else None
+        batches = self._batches(rows)
+        done = self.map(lambda batch: self._run(model, [rows[i] for i in batch], carry), batches)
+        placed = dict(zip(itertools.chain(*batches), itertools.chain(*done), strict=True))
+        results = (placed[index] for index in range(len(rows)))
+        if model.is_array:
+            outputs = [np.atleast_2d(result) for result in results]
         else:
-            batches = self._batches([len(row) for row in rows])
-            done = self.map(lambda batch: self._run([rows[i] for i in batch]), batches)
-            placed = {
-                i: row
-                for batch, out in zip(batches, done, strict=True)
-                for i, row in zip(batch, out, strict=True)
-            }
-            results = [placed[i] for i in range(len(rows))]
-        remaining = iter(results)
-        outputs = [np.stack([next(remaining) for _ in audio]) for audio in inputs]
-        return list(self.map(self._finish, clips, inputs, outputs))
+            outputs = [np.stack([next(results) for _ in audio]) for audio in inputs]
+        models = [model] * len(clips)
+        return list(self.map(at_clip_rate, models, clips, rates, inner, inputs, outputs))
 
-    def _at_model_rate(self, clip: Clip) -> np.ndarray:
-        audio = clip.audio.astype(np.float32, copy=False)
-        if clip.rate != self.model.sample_rate:
-            audio = np.pad(audio, ((0, 0), (0, clip.rate // 250)))  # room for rounded lengths
-        return resample(audio, clip.rate, self.model.sample_rate)
-
-    def _batches(self, lengths: Sequence[int]) -> list[list[int]]:
+    def _batches(self, rows: Sequence[np.ndarray]) -> list[list[int]]:
         """Indices, longest first, so that each batch fits the budget and has little padding."""
-        budget = round(self.batch_seconds * self.model.sample_rate)
-        batches: list[list[int]] = []
-        padding = 0
-        for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
-            longest = lengths[batches[-1][0]] if batches else budget
-            padding += longest - lengths[index]
-            if batches and (len(batches[-1]) + 1) * longest <= budget and padding <= budget / 8:
-                batches[-1].append(index)
-            else:
-                batches.append([index])
-                padding = 0
+        budget, by_shape = self.batch_seconds * self.model.sample_rate, defaultdict(list)
+        for index in sorted(range(len(rows)), key=lambda index: -rows[index].size):
+            by_shape[rows[index].shape[:-1]].append(index)
+        batches = []
+        for first, *others in by_shape.values():
+            batches.append([first])
+            padding = 0
+            for index in others:
+                longest = rows[batches[-1][0]].size
+                padding += longest - rows[index].size
+                if (len(batches[-1]) + 1) * longest <= budget and padding <= budget / 8:
+                    batches[-1].append(index)
+                else:
+                    batches.append([index])
+                    padding = 0
         return batches
 
-    def _run(self, rows: Sequence[np.ndarray], carry: Carry | None = None) -> list[np.ndarray]:
-        lengths = [len(row) for row in rows]
-        on_gpu = self.device.type == "cuda"
-        width = max(lengths) + -max(lengths) % SHAPE_STEP
-        batch = torch.empty(len(rows), width, dtype=torch.float32, device="cpu", pin_memory=on_gpu)
-        for padded, row in zip(batch.numpy(), rows, strict=True):
-            padded[: len(row)] = row  # the model ignores the rest
-        dtype = next((p.dtype for p in self.model.parameters()), torch.float32)
+    def _run(
+        self, model: Enhancer, rows: list[np.ndarray], carry: Carry | None
+    ) -> list[np.ndarray]:
+        """Halve the batch for as long as it doesn't fit the device's memory."""
         try:
-            with _ONE_BATCH_ON_THE_GPU if on_gpu else contextlib.nullcontext(), torch.no_grad():
-                wave = batch.to(self.device, dtype, non_blocking=True)
-                batch.copy_(self.model(wave, torch.tensor(lengths, device=self.device), carry))
+            return self._run_whole(model, rows, carry)
         except torch.OutOfMemoryError:
-            if len(rows) == 1 or carry is not None:
+            if len(rows) == 1:
                 raise
-        else:
-            return [row[:length] for row, length in zip(batch.numpy(), lengths, strict=True)]
-        return self._run(rows[: len(rows) // 2]) + self._run(rows[len(rows) // 2 :])
+        half = len(rows) // 2
+        return self._run(model, rows[:half], carry) + self._run(model, rows[half:], carry)
 
-    def _finish(self, clip: Clip, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        if clip.rate != self.model.sample_rate:
-            after = self._at_clip_rate(clip, before, after)
-        if self.strength < 1:
-            after = clip.audio + self.strength * (after - clip.audio)
-        return _limited(after.astype(clip.audio.dtype, copy=False), clip)
+    @torch.no_grad()
+    def _run_whole(
+        self, model: Enhancer, rows: list[np.ndarray], carry: Carry | None
+    ) -> list[np.ndarray]:
+        lengths, on_gpu = [row.shape[-1] for row in rows], self.device.type == "cuda"
+        shape = len(rows), *rows[0].shape[:-1], max(lengths) + -max(lengths) % SHAPE_STEP
+        batch = torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=on_gpu)
+        for padded, row, length in zip(batch.numpy(), rows, lengths, strict=True):
+            padded[..., :length], padded[..., length:] = row, 0
+        dtype = next((p.dtype for p in self.model.parameters()), torch.float32)
+        with _ONE_BATCH_ON_THE_GPU if on_gpu else contextlib.nullcontext():
+            sizes = torch.tensor(lengths).to(self.device, non_blocking=True)
+            result = model.cascade(batch.to(self.device, dtype, non_blocking=True), sizes, carry)
+            result = result.to("cpu", torch.float32, non_blocking=True)  # into pinned memory
+            if on_gpu:
+                torch.cuda.current_stream(self.device).synchronize()
+        return [row[..., :length] for row, length in zip(result.numpy(), lengths, strict=True)]
 
-    def _at_clip_rate(self, clip: Clip, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """`g x + resample(after - g before)`: the model's result where it has one, and above that
-        the clip itself, under the gain `g` that the model gave its own top octave at the time."""
-        framing, samples = self.model.framing, clip.audio.shape[1]
-        top = round((framing.bins - 1) * min(1, clip.rate / framing.sample_rate))
-        was, now = (
-            power(self.model.analyse(torch.from_numpy(audio))[..., top // 2 : top]).sum(-1)
-            for audio in (before, after)
-        )
-        first = framing.n_fft // (2 * framing.hop) - 1  # the frame centred on the first sample
-        gain = (now / was.clamp_min(1e-30)).sqrt().clamp_max(1)[:, first:]
-        ratio = clip.rate / framing.sample_rate
-        rest = after - before * _per_sample(gain, framing.hop, before.shape[1])
-        rest = resample(rest, framing.sample_rate, clip.rate)[:, :samples]
-        return rest + clip.audio * _per_sample(gain, framing.hop * ratio, samples)
+    def _finish(self, clip: Clip, result: np.ndarray) -> np.ndarray:
+        channels = self.model.output_channels(len(clip.audio))
+        audio, result = clip.audio[:channels], result[:channels]
+        if 0 < self.strength < 1:
+            result = audio + self.strength * (result - audio)
+        result = result.astype(audio.dtype, copy=False)
+        if clip.is_bounded and max(result.max(), -result.min()) > 1:
+            return limit_peaks(torch.tensor(result), max(1, clip.rate // 200)).numpy()
+        return result
 
 
-def _per_sample(gain: Tensor, hop: float, samples: int) -> np.ndarray:
-    size = round((gain.shape[1] - 1) * hop) + 1
-    return interpolate(gain[None], size, mode="linear", align_corners=True)[0, :, :samples].numpy()
-
-
-def _limited(audio: np.ndarray, clip: Clip) -> np.ndarray:
-    if clip.is_bounded and max(audio.max(), -audio.min()) > 1:
-        return limit_peaks(torch.tensor(audio), max(1, clip.rate // 200)).numpy()
-    return audio
+def _takes_any_rate(stages: Sequence[Any]) -> bool:
+    return all(isinstance(stage, ArrayStage) and stage.works_at_any_rate for stage in stages)

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from torchse.audio.microphones import open_recording
 from torchse.audio.reading import Reader
 from torchse.audio.writing import LOSSLESS, Format, output_format, write_audio
 from torchse.batch.clips import Clip, Engine
@@ -20,24 +21,27 @@ from torchse.batch.plan import Item
 from torchse.batch.windows import WHOLE_SECONDS, enhance_stream
 from torchse.enhancer import Enhancer
 from torchse.errors import AudioError
-from torchse.system import atomic
+from torchse.system import atomic, remove_unfinished
 from torchse.workers import Report
 
 POOL_BATCHES = 10  # short clips wait until they would fill this many batches, to sort well
+WORKERS_PER_GPU = 4  # the others decode and encode while one computes
 FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # every other file would fail too
 
 
 class Outcome(NamedTuple):
-    output: str | None = None
+    output: str = ""  # its name in the folder
+    seconds: float = 0.0  # of audio, less what `Advance` has reported
+    was_taken: bool = False  # something else made the output meanwhile
     error: str | None = None
 
 
 class Advance(NamedTuple):
-    """Progress: seconds of audio, and the bytes of the item that they stand for."""
+    """Progress: seconds of audio, and the share of the item that they are."""
 
     key: int
     seconds: float
-    size: float
+    share: float
 
 
 class _Opened(NamedTuple):
@@ -52,11 +56,11 @@ class _Opened(NamedTuple):
 @dataclass
 class FileWorker:
     model: Enhancer
-    devices: list[torch.device]
     strength: float
-    threads: int
     folder: Path
     settings: str | None  # the digest to log; a single-file job keeps no state
+    devices: Sequence[torch.device] = ()
+    threads: int = 1
 
     def start(self, number: int) -> "FileWorker":
         device = self.devices[number % len(self.devices)]
@@ -66,6 +70,10 @@ class FileWorker:
         self.engine = Engine(self.model.to(device), device, self.strength, spread, self.threads)
         self.ledger = Ledger(self.folder) if self.settings else None
         return self
+
+    def close(self) -> None:
+        if self.ledger:
+            self.ledger.close()
 
     def __call__(self, items: dict[int, Item], report: Report) -> None:
         self.report = report
@@ -103,13 +111,17 @@ class FileWorker:
     def _open(self, key: int, item: Item) -> tuple[_Opened, Reader | None] | None:
         """The start of a file and, if there is more of it, its open reader."""
         with self._guard(key), contextlib.ExitStack() as stack:
-            reader = stack.enter_context(Reader(Path(item.source)))
-            source_stamp = stamp(os.stat(item.source))
+            reader = stack.enter_context(open_recording(list(map(Path, item.sources))))
+            source_stamp = stamp(*map(os.stat, item.sources))
+            channels = self.model.output_channels(reader.channels)
             if item.kept and reader.encoding in LOSSLESS:
-                name, form = item.kept, output_format(reader, None)
+                name, form = item.kept, output_format(reader, None, channels)
             else:
                 name = item.converted
-                form = output_format(reader, name.rpartition(".")[2].lower())
+                form = output_format(reader, name.rpartition(".")[2].lower(), channels)
+            if self.ledger and not item.replaces and os.path.lexists(f"{self.folder}/{name}"):
+                self.report(key, Outcome(name, was_taken=True))
+                return None
             whole = WHOLE_SECONDS * reader.rate
             clip = Clip(reader.read(whole), reader.rate, form.is_bounded)
             is_long = clip.audio.shape[1] == whole
@@ -122,9 +134,7 @@ class FileWorker:
         for block in enhance_stream(self.engine, file.clip, reader.read):
             yield block
             share = block.shape[1] / max(reader.claimed_length, reader.position)
-            self.report(
-                None, Advance(file.key, block.shape[1] / reader.rate, share * file.item.size)
-            )
+            self.report(None, Advance(file.key, block.shape[1] / reader.rate, share))
 
     def _enhance_short(self, files: list[_Opened]) -> None:
         try:
@@ -138,25 +148,19 @@ class FileWorker:
 
     def _write_short(self, file: _Opened, audio: np.ndarray) -> None:
         with self._guard(file.key):
-            self.report(None, Advance(file.key, audio.shape[1] / file.clip.rate, 0))
-            self._write(file, [audio])
+            self._write(file, [audio], audio.shape[1] / file.clip.rate)
 
-    def _write(self, file: _Opened, blocks: Iterable[np.ndarray]) -> None:
-        target = self.folder / file.name
-        with self.ledger.part() if self.ledger else atomic(target) as part:
-            write_audio(
-                part, map(_checked, blocks), file.clip.rate, len(file.clip.audio), file.form
-            )
+    def _write(self, file: _Opened, blocks: Iterable[np.ndarray], seconds: float = 0.0) -> None:
+        channels, is_ours = self.model.output_channels(len(file.clip.audio)), True
+        if not self.ledger:
+            remove_unfinished(self.folder / file.name)
+        with self.ledger.part() if self.ledger else atomic(self.folder / file.name) as part:
+            write_audio(part, map(_checked, blocks), file.clip.rate, channels, file.form)
             if self.ledger and self.settings:
-                made = stamp(part.stat())
-                self.ledger.record(
-                    Entry(file.name, made, file.item.source, file.source_stamp, self.settings)
-                )
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if not file.item.replaces and target.exists():
-                    raise AudioError(f"another program made {target} in the meantime")
-                part.replace(target)
-        self.report(file.key, Outcome(str(target)))
+                source = file.item.sources[0], file.source_stamp
+                entry = Entry(file.name, stamp(part.stat()), *source, self.settings)
+                is_ours = self.ledger.commit(part, entry, file.item.replaces)
+        self.report(file.key, Outcome(file.name, seconds, was_taken=not is_ours))
 
 
 def _prepare_thread(device: torch.device) -> None:

@@ -1,26 +1,29 @@
-"""`torchse enhance`: plan a job, share its files among workers, and show its progress."""
+"""`torchse enhance`: plan a job, and share its files among workers here or on a Ray cluster."""
 
+import contextlib
 import hashlib
 import logging
-import sys
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from tqdm import tqdm
 
-from torchse.audio.listing import STATE_FOLDER, find_recordings, holds_audio, is_single_file
+from torchse.audio.listing import COMMAND_REFUSED, Recording, is_single_file
+from torchse.audio.microphones import group_microphones, with_other_microphones
 from torchse.audio.writing import CONTAINERS
-from torchse.batch.clips import Engine
-from torchse.batch.files import Advance, FileWorker
+from torchse.batch.clips import check_strength
+from torchse.batch.corpus import Shard, find_corpus
+from torchse.batch.files import WORKERS_PER_GPU, Advance, FileWorker
 from torchse.batch.ledger import sweep
-from torchse.batch.plan import Item, Plan, plan_corpus, plan_file
+from torchse.batch.plan import Item, Plan, plan_corpus, plan_file, settle_taken
+from torchse.batch.progress import Progress, counted
+from torchse.batch.records import Records
 from torchse.checkpoint import fingerprint
 from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
-from torchse.errors import require, unknown
+from torchse.errors import require, require_extra, require_path, unknown
 from torchse.system import usable_cores
 from torchse.workers import Crash, scatter
 
@@ -28,15 +31,16 @@ log = logging.getLogger(__name__)
 
 TASK_BYTES = {"cpu": 12 << 20, "cuda": 128 << 20}
 TASK_FILES = {"cpu": 256, "cuda": 2048}
-WORKERS_PER_GPU = 2  # one decodes or encodes while the other computes
+
+Results = Generator[tuple[int | None, Any], None, None]
 
 
 @dataclass
 class Summary:
-    written: int = 0
-    finished_before: int = 0
-    seconds: float = 0.0  # of audio
-    failures: dict[str, str] = field(default_factory=dict)  # the cause, by input path
+    plan: Plan
+    written: int  # by this run
+    seconds: float  # of the audio in those
+    failures: dict[str, str]  # the cause, by input path
 
 
 def enhance_files(
@@ -49,64 +53,91 @@ def enhance_files(
     extension: str | None = None,
     limit: int | None = None,
     overwrite: bool = False,
+    root: Path | None = None,
+    column: str | None = None,
+    shard: Shard | None = None,
+    ray: str | None = None,
 ) -> Summary:
-    """Enhance a file, a folder or a list of paths. `workers` is the number of cores to use."""
-    chosen, description = choose_device(device)
-    Engine(model, chosen, strength)  # checks the strength
+    """Enhance a file, a folder or a list. The options are those of `torchse enhance`."""
+    check_strength(strength)
     require(all(n is None or n > 0 for n in (workers, limit)), "workers and limit must be positive")
     if extension is not None and extension not in CONTAINERS:
         raise unknown("format", extension, CONTAINERS)
-    require(source.exists(), f"no such file or folder: {source}")
+    require_path(source)
+    run = _on_ray(ray, device, workers) if ray else _on_this_machine(device, workers)
     if is_single_file(source):
-        settings, plan = None, plan_file(source, output, extension, overwrite)
-    else:
-        _check_output_folder(source, output)
-        settings = hashlib.sha256(f"{fingerprint(model)}{float(strength)}".encode()).hexdigest()[
-            :16
-        ]
-        recordings = find_recordings(source, skip=output)
-        plan = plan_corpus(recordings, output, extension, settings, overwrite, limit)
-        (output / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-        sweep(output)
-
-    cores, devices = workers or usable_cores(), _devices(chosen)
-    count = cores if chosen.type == "cpu" else min(cores, WORKERS_PER_GPU * len(devices))
-    count = max(1, min(count, len(plan.items)))
-    log.info(
-        "enhancing %s on %s, with %s",
-        _counted(len(plan.items), "file"),
-        description,
-        _counted(cores, "core"),
-    )
-    worker = FileWorker(model, devices, strength, cores // count, plan.folder, settings)
-    try:
-        return _run(plan, worker, count)
-    finally:
-        if settings:
-            sweep(output)
-
-
-def _check_output_folder(source: Path, output: Path) -> None:
-    require(not output.is_file(), f"{output} is a file, but this input needs an output folder")
-    if source.is_dir() and output.is_dir():
-        require(not output.samefile(source), "the output folder can't be the input folder")
-        is_inside = output.resolve().is_relative_to(source.resolve())
-        require(
-            not is_inside or (output / STATE_FOLDER).is_dir() or not holds_audio(output),
-            f"{output} holds some of the inputs: choose another output folder",
+        require(not (root or shard or ray), "--root, --shard and --ray need a folder or a list")
+        recording = (
+            with_other_microphones(source)
+            if model.is_array
+            else Recording(source.parent, source.name)
         )
+        plan = plan_file(recording, output, extension, overwrite)
+        return _complete(plan, FileWorker(model, strength, plan.folder, None), run, [])
+
+    corpus, shard = find_corpus(source, output, root, column), shard or Shard()
+    if model.is_array:
+        corpus.recordings = group_microphones(corpus.recordings)
+    settings = hashlib.sha256(f"{fingerprint(model)}{float(strength)}".encode()).hexdigest()[:16]
+    chosen = corpus.choose(shard, limit)
+    plan = plan_corpus(corpus.recordings, chosen, output, extension, settings, overwrite)
+    records = Records(source, output, corpus, shard)
+    records.begin(overwrite)
+    sweep(output)
+    try:
+        worker = FileWorker(model, strength, output.absolute(), settings)
+        summary = _complete(plan, worker, run, corpus.commands if shard.number == 0 else [])
+        records.end(plan, summary.failures)
+    finally:
+        sweep(output)
+    return summary
 
 
-def _devices(device: torch.device) -> list[torch.device]:
-    if device.type == "cuda" and device.index is None:
-        return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-    return [device]
+def _on_this_machine(
+    device: str | None, workers: int | None
+) -> Callable[[Plan, FileWorker], Results]:
+    chosen, description = choose_device(device)
+    cores, devices = workers or usable_cores(), [chosen]
+    if chosen.type == "cuda" and chosen.index is None:
+        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        description += f" x {len(devices)}" if len(devices) > 1 else ""
+
+    def run(plan: Plan, worker: FileWorker) -> Results:
+        count = cores
+        if chosen.type == "cuda":
+            count = max(len(devices), min(cores, WORKERS_PER_GPU * len(devices)))
+        count = min(count, len(plan.items))
+        files = counted(len(plan.items), "file")
+        log.info("enhancing %s on %s, with %s", files, description, counted(cores, "core"))
+        worker.devices, worker.threads = devices, max(1, cores // count)
+        tasks = _tasks(plan.items, count, chosen.type)
+        return scatter(worker.start, tasks, count, fork=not torch.cuda.is_available())
+
+    return run
 
 
-def _tasks(items: list[Item], workers: int, kind: str) -> Iterator[dict[int, Item]]:
+def _on_ray(
+    address: str, device: str | None, workers: int | None
+) -> Callable[[Plan, FileWorker], Results]:
+    require_extra("ray", "ray")
+    kind = (device or "auto").lower()
+    require(kind in ("auto", "cpu", "cuda"), "with --ray, the device is cpu or cuda")
+
+    def run(plan: Plan, worker: FileWorker) -> Results:
+        from torchse.batch import cluster
+
+        with cluster.connected(address, kind, workers) as pool:
+            log.info("enhancing %s on %s", counted(len(plan.items), "file"), pool)
+            worker.devices, worker.threads = [torch.device(pool.device)], pool.threads
+            yield from pool.scatter(worker.start, _tasks(plan.items, pool.size(), pool.device))
+
+    return run
+
+
+def _tasks(items: Mapping[int, Item], workers: int, kind: str) -> Iterator[dict[int, Item]]:
     """Files of similar size together, largest first; tasks shrink so that workers end together."""
-    remaining, task, size = sum(item.size for item in items), dict[int, Item](), 0
-    for key in sorted(range(len(items)), key=lambda key: -items[key].size):
+    remaining, task, size = sum(item.size for item in items.values()), dict[int, Item](), 0
+    for key in sorted(items, key=lambda key: -items[key].size):
         task[key] = items[key]
         size += items[key].size
         budget = min(TASK_BYTES[kind], max(remaining / (2 * workers), TASK_BYTES[kind] / 16))
@@ -117,55 +148,42 @@ def _tasks(items: list[Item], workers: int, kind: str) -> Iterator[dict[int, Ite
         yield task
 
 
-def _run(plan: Plan, worker: FileWorker, count: int) -> Summary:
-    summary, start = Summary(finished_before=plan.finished), time.monotonic()
-    tasks = _tasks(plan.items, count, worker.devices[0].type)
-    counted: dict[int, float] = {}  # the bytes of unfinished files that the bar already shows
-    destination = str(plan.folder)
-    tqdm.monitor_interval = 0  # no thread, since workers are forked
-    with tqdm(
-        total=sum(item.size for item in plan.items) + 1,
-        bar_format="{percentage:3.0f}%|{bar}| {desc}, {remaining} left",
-        mininterval=0.2 if sys.stderr.isatty() else 30,
-        delay=0.2 if sys.stderr.isatty() else 5,
-        miniters=0,
-        smoothing=0,
-        leave=False,
-    ) as bar:
-        # CUDA doesn't survive a fork.
-        for key, result in scatter(worker.start, tasks, count, not torch.cuda.is_available()):
+def _complete(
+    plan: Plan, worker: FileWorker, run: Callable[[Plan, FileWorker], Results], commands: list[str]
+) -> Summary:
+    written, taken, failures = 0, dict[int, str](), dict[str, str]()
+
+    def announce_failures() -> None:
+        while plan.failures:
+            key, cause = plan.failures.popitem()
+            failures.update(dict.fromkeys(map(str, plan.recordings[key].paths), cause))
+            log.warning("failed: %s: %s", plan.recordings[key].path, cause)
+
+    for command in commands:
+        failures[command] = COMMAND_REFUSED
+        log.warning("failed: %s: %s", command, COMMAND_REFUSED)
+    announce_failures()
+    with contextlib.ExitStack() as stack:
+        progress = stack.enter_context(contextlib.closing(Progress(plan)))
+        results = stack.enter_context(contextlib.closing(run(plan, worker))) if plan.items else ()
+        for key, result in results:
             if key is None:
                 assert isinstance(result, Advance)
-                summary.seconds += result.seconds
-                counted[result.key] = counted.get(result.key, 0) + result.size
-                step = result.size
+                progress.advance(*result)
+                continue
+            if cause := result.cause if isinstance(result, Crash) else result.error:
+                plan.failures[key] = cause
+                announce_failures()
+            elif result.was_taken:
+                taken[key] = result.output
             else:
-                item = plan.items[key]
-                step = item.size - counted.pop(key, 0)
-                if cause := result.cause if isinstance(result, Crash) else result.error:
-                    summary.failures[item.source] = cause
-                    log.warning("failed: %s: %s", item.source, cause)
-                else:
-                    summary.written += 1
-                    destination = destination if worker.settings else result.output
-            speed = summary.seconds / (time.monotonic() - start)
-            files = f"{summary.written + len(summary.failures)}/{len(plan.items)} files"
-            bar.set_description_str(f"{files}, {speed:.0f}x real time", refresh=False)
-            bar.update(step)
-    _announce(summary, time.monotonic() - start, destination)
-    return summary
-
-
-def _announce(summary: Summary, elapsed: float, destination: str) -> None:
-    notes = [f"{_counted(summary.written, 'file')} enhanced"]
-    if summary.written:
-        duration, speed = tqdm.format_interval(summary.seconds), summary.seconds / elapsed
-        notes[0] += f" ({duration} of audio, {speed:.0f}x real time)"
-    notes += [f"{summary.finished_before} already done"] if summary.finished_before else []
-    notes += [f"{len(summary.failures)} failed"] if summary.failures else []
-    has_output = summary.written or summary.finished_before
-    log.info("%s%s", ", ".join(notes), f"; output: {destination}" if has_output else "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+                plan.outputs[key], written = result.output, written + 1
+            progress.advance(key, 0 if cause else result.seconds)
+    if taken and worker.settings:
+        settle_taken(plan, taken, worker.settings)
+        announce_failures()
+    is_one_file = plan.outputs and not worker.settings
+    progress.announce(
+        written, len(failures), plan.folder / plan.outputs[0] if is_one_file else plan.folder
+    )
+    return Summary(plan, written, progress.seconds, failures)

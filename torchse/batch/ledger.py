@@ -6,12 +6,13 @@ matches nothing. No two processes write one file, which makes this safe on NFS.
 """
 
 import contextlib
+import enum
+import itertools
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -21,9 +22,9 @@ from torchse.errors import UsageError
 FORMAT = 1
 
 
-def stamp(status: os.stat_result) -> str:
-    """Changes when a file does. Whole seconds would miss a quick rewrite."""
-    return f"{status.st_size}:{status.st_mtime_ns}"
+def stamp(*statuses: os.stat_result | None) -> str:
+    """Changes when any of these files does. Whole seconds would miss a quick rewrite."""
+    return ",".join([f"{status.st_size}:{status.st_mtime_ns}" for status in statuses if status])
 
 
 class Entry(NamedTuple):
@@ -34,28 +35,62 @@ class Entry(NamedTuple):
     settings: str  # a digest of the model and the options
 
 
-def read_entries(folder: Path) -> dict[str, list[Entry]]:
-    """All that was ever logged, by output name."""
-    entries = defaultdict(list)
-    for log in (folder / STATE_FOLDER).glob("*.jsonl"):
-        with log.open("rb") as lines:
-            for line in lines:
-                try:
-                    version, *fields = json.loads(line)
-                except ValueError:
-                    continue  # cut short by a kill or a full disk
-                if version > FORMAT:
-                    raise UsageError(f"{folder} was written by a newer torchse: upgrade torchse")
-                entries[fields[0]].append(Entry(*fields))
-    return entries
+class Standing(enum.Enum):
+    """What an existing output is to a job."""
+
+    DONE = "done"
+    STALE = "made before its input changed"
+    DIFFERENT = "made from another input or with other settings"
+    FOREIGN = "not ours"
+
+
+class History:
+    """All that was ever logged. Hashes stand for the text, which would take five times the room."""
+
+    def __init__(self, folder: Path) -> None:
+        self._files: dict[int, tuple[int, int, int]] = {}
+        for log in (folder / STATE_FOLDER).glob("[0-9a-f]" * 16 + ".jsonl"):
+            with log.open("rb") as lines:
+                while block := list(itertools.islice(lines, 4096)):
+                    for version, *fields in _parsed(block):
+                        if version > FORMAT:
+                            raise UsageError(f"{folder} is from a newer torchse: upgrade torchse")
+                        output, made, source, source_stamp, settings = fields
+                        self._files[hash((output, made))] = (
+                            hash(source),
+                            hash(settings),
+                            hash(source_stamp),
+                        )
+
+    def made(self, output: str, status: os.stat_result, source: str) -> bool:
+        known = self._files.get(hash((output, stamp(status))))
+        return known is not None and known[0] == hash(source)
+
+    def standing(self, *entry: str) -> Standing:
+        """Takes the fields of the `Entry` that the job would want to find."""
+        output, made, source, source_stamp, settings = entry
+        known = self._files.get(hash((output, made)))
+        if known is None:
+            return Standing.FOREIGN
+        if known[:2] != (hash(source), hash(settings)):
+            return Standing.DIFFERENT
+        return Standing.DONE if known[2] == hash(source_stamp) else Standing.STALE
+
+
+def _parsed(lines: list[bytes]) -> list[Any]:
+    """Many lines in one call, less any that a kill or a full disk cut short."""
+    try:
+        return json.loads(b"[%b]" % b",".join(lines))
+    except ValueError:
+        return [entry for line in lines for entry in _parsed([line])] if len(lines) > 1 else []
 
 
 class Ledger:
-    """One process's log, and its unfinished files. It holds a lock for as long as it lives."""
+    """One process's log, and its unfinished files. It holds a lock until it closes or dies."""
 
     def __init__(self, folder: Path) -> None:
-        self._prefix = f"{folder / STATE_FOLDER / os.urandom(8).hex()}"
-        self._lock = FileLock(f"{self._prefix}.lock")
+        self.folder, self._prefix = folder, f"{folder / STATE_FOLDER / os.urandom(8).hex()}"
+        self._lock = FileLock(f"{self._prefix}.lock", thread_local=False)
         self._lock.acquire()
 
     @contextlib.contextmanager
@@ -67,17 +102,35 @@ class Ledger:
         finally:
             path.unlink(missing_ok=True)
 
-    def record(self, entry: Entry) -> None:
+    def commit(self, part: Path, entry: Entry, replaces: bool) -> bool:
+        """Log a finished part and give it its name, unless that is taken and mustn't be."""
+        target = self.folder / entry.output
+        if not replaces and os.path.lexists(target):
+            return False
         with open(f"{self._prefix}.jsonl", "a") as log:
             log.write(json.dumps([FORMAT, *entry]) + "\n")
+        if "/" in entry.output:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        if not replaces:
+            try:
+                os.link(part, target)  # unlike a rename, this loses a race with another job
+                return True
+            except FileExistsError:
+                return False
+            except OSError:
+                pass  # a file system without links
+        part.replace(target)
+        return True
+
+    def close(self) -> None:
+        self._lock.release()
 
 
 def sweep(folder: Path) -> None:
     """Remove what dead processes left unfinished."""
     state = folder / STATE_FOLDER
     for lock in state.glob("*.lock"):
-        with contextlib.suppress(Timeout):
-            with FileLock(lock, timeout=0):
-                for part in state.glob(f"{lock.stem}.*.part"):
-                    part.unlink(missing_ok=True)
+        with contextlib.suppress(Timeout), FileLock(lock, timeout=0):
+            for part in state.glob(f"{lock.stem}.*.part"):
+                part.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)

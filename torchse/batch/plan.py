@@ -1,94 +1,141 @@
 """Where each recording's output goes, and whether it still has to be made."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from torchse.audio.listing import AUDIO_SUFFIXES, Recording
+from torchse.audio.listing import Recording
 from torchse.audio.reading import Reader
+from torchse.audio.suffixes import is_audio_name, split_suffix
 from torchse.audio.writing import CONTAINERS, LOSSLESS
-from torchse.batch.ledger import Entry, read_entries, stamp
+from torchse.batch.ledger import History, Standing, stamp
 from torchse.errors import AudioError, UsageError, require, unknown
 
 
 class Item(NamedTuple):
     """A file to make. Only its decoder knows its codec, so it has a name for either case."""
 
-    source: str
-    size: int
+    sources: tuple[str, ...]  # one, or one for each microphone
     kept: str | None  # the output's name if the format can be kept
     converted: str  # and otherwise; its extension says the format
+    size: int = 0
     replaces: bool = False
 
 
 @dataclass
 class Plan:
+    """The dictionaries' keys are positions in `recordings`."""
+
     folder: Path
-    items: list[Item]
-    finished: int = 0
+    recordings: Sequence[Recording]
+    items: dict[int, Item] = field(default_factory=dict)  # still to make
+    outputs: dict[int, str] = field(default_factory=dict)  # made, by their names in the folder
+    failures: dict[int, str] = field(default_factory=dict)  # their causes
 
 
-def plan_file(source: Path, output: Path, extension: str | None, overwrite: bool) -> Plan:
-    """OUTPUT is the new file's path if it ends like an audio file's, and otherwise its folder."""
-    if output.is_dir() or output.suffix.lower() not in AUDIO_SUFFIXES:
-        folder, (item,) = output, _name([Recording(source.parent, source.name)], extension)
-    else:
+def names_a_file(output: Path) -> bool:
+    """For one input, OUTPUT is the new file if it ends like one, and otherwise its folder."""
+    return not output.is_dir() and is_audio_name(output.name)
+
+
+def plan_file(source: Recording, output: Path, extension: str | None, overwrite: bool) -> Plan:
+    folder, item = output, _Namer([source], extension).item(source)
+    if names_a_file(output):
         wanted = output.suffix[1:].lower()
         require(extension in (None, wanted), f"--format {extension} contradicts {output.name}")
-        is_same = source.suffix.lower() == output.suffix.lower()
-        if wanted not in CONTAINERS and not (is_same and _keeps_format(str(source))):
+        is_same = source.path.suffix.lower() == output.suffix.lower()
+        if wanted not in CONTAINERS and not (is_same and _keeps_format(item.sources[0])):
             raise unknown("output format", wanted, CONTAINERS)
-        folder = output.parent
-        item = Item(os.path.abspath(source), 0, output.name if is_same else None, output.name)
-    target = folder / (item.kept if item.kept and _keeps_format(item.source) else item.converted)
+        folder, item = (
+            output.parent,
+            Item(item.sources, output.name if is_same else None, output.name),
+        )
+    target = folder / (
+        item.kept if item.kept and _keeps_format(item.sources[0]) else item.converted
+    )
     if target.exists():
-        require(not target.samefile(source), f"{target} is the input: choose another output")
+        require(
+            not any(map(target.samefile, source.paths)),
+            f"{target} is the input: choose another output",
+        )
         require(overwrite, f"{target} exists: add --overwrite to replace it")
-    return Plan(folder, [item._replace(size=source.stat().st_size, replaces=overwrite)])
+    size = sum(path.stat().st_size for path in source.paths)
+    return Plan(folder, [source], {0: item._replace(size=size, replaces=overwrite)})
 
 
 def plan_corpus(
     recordings: Sequence[Recording],
+    chosen: Iterable[int],
     folder: Path,
     extension: str | None,
     settings: str,
     overwrite: bool,
-    limit: int | None,
 ) -> Plan:
     """Refuses, before any work, to replace an input or, unasked, anything that isn't ours."""
-    statuses = [_status(os.path.join(root, name)) for root, name in recordings]
-    inputs = {(status.st_dev, status.st_ino) for status in statuses if status}
-    entries, plan, conflicts = read_entries(folder), Plan(folder, []), []
-    items = list(_name(recordings, extension))
-    count = min(limit or len(items), len(items))
-    for index in ((2 * k + 1) * len(items) // (2 * count) for k in range(count)):  # evenly spread
-        item, source = items[index], statuses[index]
-        name, existing = _existing_output(item, folder, entries)
-        if existing and source:
-            if (existing.st_dev, existing.st_ino) in inputs:
-                raise UsageError(f"{folder / name} is an input: choose another output folder")
-            made = [e for e in entries.get(name, []) if e.output_stamp == stamp(existing)]
-            alike = [e for e in made if (e.source, e.settings) == (item.source, settings)]
-            if any(entry.source_stamp == stamp(source) for entry in alike):
-                plan.finished += 1
+    plan, namer, history = Plan(folder, recordings), _Namer(recordings, extension), History(folder)
+    prefix, doubtful = os.path.join(folder, ""), []
+    for key in chosen:
+        item = namer.item(recordings[key])
+        try:
+            statuses = [os.stat(source) for source in item.sources]
+        except (OSError, ValueError) as error:
+            plan.failures[key] = getattr(error, "strerror", "not a valid path")
+            continue
+        name, existing = _existing_output(item, prefix, history)
+        if existing:
+            facts = name, stamp(existing), item.sources[0], stamp(*statuses), settings
+            if history.standing(*facts) is Standing.DONE:
+                plan.outputs[key] = name
                 continue
-            if not alike and not overwrite:
-                why = "made from another input or with other settings" if made else "not ours"
-                conflicts.append(f"{folder / name} ({why})")
-        size = source.st_size if source else 0
-        plan.items.append(item._replace(size=size, replaces=bool(existing)))
+            doubtful.append((key, facts, (existing.st_dev, existing.st_ino)))
+        size = sum(status.st_size for status in statuses)
+        plan.items[key] = Item(item.sources, item.kept, item.converted, size, bool(existing))
+    if doubtful:
+        _settle(plan, doubtful, overwrite)
+    return plan
+
+
+def _settle(
+    plan: Plan, doubtful: Sequence[tuple[int, tuple[str, ...], tuple[int, int]]], overwrite: bool
+) -> None:
+    """Decide on the outputs that exist, but weren't known to be done."""
+    names = {identity: facts[0] for _, facts, identity in doubtful}
+    for recording in plan.recordings:
+        for status in filter(None, map(_status, recording.paths)):
+            if name := names.get((status.st_dev, status.st_ino)):
+                raise UsageError(f"{plan.folder / name} is an input: choose another output folder")
+    history, conflicts = History(plan.folder), []  # afresh, since another job may be running
+    for key, facts, _ in doubtful:
+        standing = history.standing(*facts)
+        if standing is Standing.DONE:
+            del plan.items[key]
+            plan.outputs[key] = facts[0]
+        elif standing is not Standing.STALE and not overwrite:
+            conflicts.append(f"{plan.folder / facts[0]} ({standing.value})")
     if conflicts:
         raise UsageError(
             f"{len(conflicts)} outputs already exist, such as {conflicts[0]}: "
             "add --overwrite to redo them, or choose another output folder"
         )
-    return plan
 
 
-def _status(path: str) -> os.stat_result | None:
+def settle_taken(plan: Plan, taken: dict[int, str], settings: str) -> None:
+    """Outputs that appeared during the job count if a job like this one made them."""
+    history = History(plan.folder)
+    for key, name in taken.items():
+        sources = plan.items[key].sources
+        output, *inputs = (_status(path) for path in (str(plan.folder / name), *sources))
+        facts = name, stamp(output), sources[0], stamp(*inputs), settings
+        if history.standing(*facts) is Standing.DONE:
+            plan.outputs[key] = name
+        else:
+            plan.failures[key] = f"another program made {plan.folder / name} in the meantime"
+
+
+def _status(path: str | Path) -> os.stat_result | None:
     try:
         return os.stat(path)
     except (OSError, ValueError):
@@ -96,14 +143,16 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _existing_output(
-    item: Item, folder: Path, entries: dict[str, list[Entry]]
+    item: Item, prefix: str, history: History
 ) -> tuple[str, os.stat_result | None]:
-    status = _status(os.path.join(folder, item.kept)) if item.kept else None
-    if item.kept and status and (item.kept in entries or _keeps_format(item.source)):
+    """Opens the source only if the history can't say which of its two names applies."""
+    source, status = item.sources[0], _status(prefix + item.kept) if item.kept else None
+    if item.kept and status and (history.made(item.kept, status, source) or _keeps_format(source)):
         return item.kept, status
-    status = _status(os.path.join(folder, item.converted))
-    is_the_output = status and not (item.kept and _keeps_format(item.source))
-    return item.converted, status if is_the_output else None
+    status = _status(prefix + item.converted)
+    if status and item.kept and not history.made(item.converted, status, source):
+        return item.converted, None if _keeps_format(source) else status
+    return item.converted, status
 
 
 def _keeps_format(source: str) -> bool:
@@ -114,30 +163,37 @@ def _keeps_format(source: str) -> bool:
         return True
 
 
-def _name(recordings: Sequence[Recording], extension: str | None) -> Iterator[Item]:
+class _Namer:
     """`a.mp3` becomes `a.flac`, or `a.mp3.flac` if another file has or wants that name."""
-    suffix = f".{extension or 'flac'}"
-    namesakes = defaultdict(list)
-    for recording in recordings:
-        namesakes[os.path.splitext(recording.name)[0].casefold()].append(recording)
-    roots = {root: os.path.realpath(root) for root in {recording.root for recording in recordings}}
 
-    def wants_the_name(other: Recording) -> bool:
-        has_it = other.name.lower().endswith(suffix)
-        return has_it or extension is not None or not _keeps_format(str(other.path))
+    def __init__(self, recordings: Sequence[Recording], extension: str | None) -> None:
+        self.extension, self.suffix = extension, f".{extension or 'flac'}"
+        self.prefix = os.path.join(os.path.realpath(recordings[0].root), "")
+        stems = [split_suffix(recording.name)[0].casefold() for recording in recordings]
+        self.stems, self.namesakes = Counter(stems), defaultdict(list)
+        for stem, recording in zip(stems, recordings, strict=True):
+            if self.stems[stem] > 1:
+                self.namesakes[stem].append(recording)
 
-    for recording in recordings:
-        root, name = recording
-        stem, own_suffix = os.path.splitext(name)
-        if own_suffix.lower() == suffix:
+    def item(self, recording: Recording) -> Item:
+        name = recording.name
+        sources = tuple([self.prefix + file for file in recording.microphones or [name]])
+        stem, own_suffix = split_suffix(name)
+        if own_suffix.lower() == self.suffix:
             converted = name
-        elif any(
-            wants_the_name(other) for other in namesakes[stem.casefold()] if other != recording
-        ):
-            while name.casefold() in namesakes:
-                name += suffix  # even a.mp3.flac is taken
-            converted = name + suffix
+        elif self.namesakes and self._is_wanted_by_another(recording, stem):
+            converted = name + self.suffix
+            while split_suffix(converted)[0].casefold() in self.stems:
+                converted += self.suffix  # even a.mp3.flac is taken
         else:
-            converted = stem + suffix
-        kept = recording.name if extension is None else None
-        yield Item(os.path.join(roots[root], recording.name), 0, kept, converted)
+            converted = stem + self.suffix
+        return Item(sources, None if self.extension else name, converted)
+
+    def _is_wanted_by_another(self, recording: Recording, stem: str) -> bool:
+        return any(
+            self.extension
+            or other.name.lower().endswith(self.suffix)
+            or not _keeps_format(str(other.path))
+            for other in self.namesakes.get(stem.casefold(), ())
+            if other != recording
+        )
