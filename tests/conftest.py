@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import soundfile
-from signals import noise, voice
+from signals import noise, noisy, save, voice
 
 from torchse.cli.main import main
 
@@ -33,6 +33,18 @@ def cli(capfd):
         return printed
 
     return run
+
+
+@pytest.fixture
+def source(tmp_path):
+    for k in range(3):
+        save(tmp_path / "in" / f"speaker{k}" / "take.wav", noisy(1 + k, seed=k))
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
 
 
 @pytest.fixture(scope="session")

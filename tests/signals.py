@@ -6,9 +6,12 @@ import numpy as np
 import soundfile
 import soxr
 
+import torchse
 from torchse.config import options
 
 MODELS = sorted(options("model"))
+ARRAY_MODELS = [name for name in MODELS if torchse.load(name).is_array]
+MONO_MODELS = [name for name in MODELS if name not in ARRAY_MODELS]
 _SPEECH = soundfile.read(Path(__file__).with_name("speech.flac"), dtype="float32")[0]
 
 
@@ -32,6 +35,21 @@ def noise(seconds, rate=16000, seed=0, level=0.02):
 
 def noisy(seconds, rate=16000, seed=0):
     return speech(seconds, rate) + noise(seconds, rate, seed)
+
+
+def delayed(wave, samples):
+    return np.concatenate([np.zeros(samples, wave.dtype), wave])[: len(wave)]
+
+
+def two_microphones(clean, interference):
+    """The first hears `clean + interference`. The second is nearer the noise."""
+    second = 0.5 * delayed(clean, 2) + 1.6 * np.append(interference[1:], interference[:1] * 0)
+    return np.stack([clean + interference, second])
+
+
+def heard_by(model, clean, interference):
+    """The mixture in the form that a model takes."""
+    return two_microphones(clean, interference) if model.is_array else clean + interference
 
 
 def snr(clean, estimate):

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
-from signals import MODELS, noise, noisy, snr, speech
+from signals import MODELS, heard_by, noise, noisy, snr, speech
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -25,7 +25,12 @@ def model(request):
 
 def run(model, wave, lengths=None):
     with torch.no_grad():
-        return model(torch.as_tensor(wave).reshape(-1, wave.shape[-1]), lengths)
+        wave = torch.as_tensor(wave)
+        return model(wave if wave.ndim == 2 + model.is_array else wave[None], lengths)
+
+
+def mixture(model, seconds):
+    return heard_by(model, speech(seconds), noise(seconds))
 
 
 def test_every_built_in_stage_is_in_a_model():
@@ -34,13 +39,13 @@ def test_every_built_in_stage_is_in_a_model():
 
 @pytest.mark.parametrize("samples", [1, 2, 255, 256, 257, 512, 4001])
 def test_length_is_kept(model, samples):
-    result = run(model, noisy(1)[-samples:])
+    result = run(model, mixture(model, 1)[..., -samples:])
     assert result.shape == (1, samples)
     assert result.isfinite().all()
 
 
 def test_there_is_no_delay(model):
-    clean, result = speech(3), run(model, noisy(3))[0].numpy()
+    clean, result = speech(3), run(model, mixture(model, 3))[0].numpy()
     match = [
         clean[300:-300] @ result[300 + lag : len(result) - 300 + lag] for lag in range(-299, 300)
     ]
@@ -49,23 +54,27 @@ def test_there_is_no_delay(model):
 
 def test_noise_is_removed(model):
     clean = signal.sosfilt(signal.butter(8, 5500, fs=16000, output="sos"), speech(5)).astype("f")
-    assert snr(clean, run(model, clean + noise(5))[0]) > snr(clean, clean + noise(5)) + 2
+    assert (
+        snr(clean, run(model, heard_by(model, clean, noise(5)))[0])
+        > snr(clean, clean + noise(5)) + 2
+    )
 
 
 @settings(max_examples=8)
 @given(st.integers(1, 24000), st.integers(0, 3000))
 def test_batch_independent(model, samples, spare):
-    clip = torch.from_numpy(noisy(2)[8000 : 8000 + samples])
-    batch = 9 * torch.from_numpy(noise(2 * 27000 / 16000, level=1)).view(2, -1)[:, : 24000 + spare]
-    batch[1, :samples] = clip
-    together = run(model, batch, torch.tensor([batch.shape[1], samples]))[1]
+    clip = torch.from_numpy(mixture(model, 2)[..., 8000 : 8000 + samples])
+    shape = 2, *clip.shape[:-1], 24000 + spare
+    batch = 9 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    batch[1, ..., :samples] = clip
+    together = run(model, batch, torch.tensor([batch.shape[-1], samples]))[1]
     torch.testing.assert_close(together[:samples], run(model, clip)[0], atol=2e-5, rtol=1e-3)
     assert not together[samples:].any()
 
 
 @pytest.mark.parametrize("gain", [1e-3, 0.037, 1.7, -1.0])
 def test_level_independent(model, gain):
-    wave = noisy(2)
+    wave = mixture(model, 2)
     assert snr(run(model, wave), run(model, gain * wave) / gain) > 70
 
 
@@ -83,7 +92,8 @@ AWKWARD = {
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_finite_with_finite_gradients(model, name):
-    wave = torch.tensor(AWKWARD[name][None], dtype=torch.float32, requires_grad=True)
+    wave = heard_by(model, AWKWARD[name], 0 * AWKWARD[name])
+    wave = torch.tensor(wave[None], dtype=torch.float32, requires_grad=True)
     result = model(wave)
     gradients = torch.autograd.grad(result.square().sum(), [wave, *model.parameters()])
     assert all(tensor.isfinite().all() for tensor in (result, *gradients))
@@ -91,7 +101,8 @@ def test_finite_with_finite_gradients(model, name):
 
 
 def test_an_empty_clip_in_a_batch(model):
-    result = run(model, np.stack([noisy(1), np.full(16000, np.nan, "f")]), torch.tensor([16000, 0]))
+    wave = mixture(model, 1)
+    result = run(model, np.stack([wave, np.nan * wave]), torch.tensor([16000, 0]))
     assert result.isfinite().all()
     assert not result[1].any()
 
@@ -108,17 +119,19 @@ def test_repeatable_and_leaves_global_state_alone(name):
 
     before = state()
     model = torchse.load(name)
-    weights, first = fingerprint(model), run(model, noisy(1))
-    run(model, noise(2))
-    torchse.enhance(noisy(1), 16000, name)
-    assert torch.equal(first, run(model, noisy(1)))
-    assert torch.equal(first, run(torchse.load(name), noisy(1)))
+    weights, first = fingerprint(model), run(model, mixture(model, 1))
+    run(model, mixture(model, 2))
+    torchse.enhance(mixture(model, 1), 16000, name)
+    assert torch.equal(first, run(model, mixture(model, 1)))
+    assert torch.equal(first, run(torchse.load(name), mixture(model, 1)))
     assert (weights, before) == (fingerprint(model), state())
 
 
 def test_gradients_match_finite_differences(model):
+    if model.stages[0].name() == "dfrls":
+        pytest.skip("its gradient holds the filters constant: see test_dfrls.py")
     model = copy.deepcopy(model).double()
-    wave = torch.from_numpy(noisy(1.2)[None, 6000:]).double().requires_grad_()
+    wave = torch.from_numpy(mixture(model, 1.2)[None, ..., 6000:]).double().requires_grad_()
     clean = torch.from_numpy(speech(1.2)[None, 6000:])
     generator = torch.Generator().manual_seed(0)
 
@@ -138,15 +151,15 @@ def test_gradients_match_finite_differences(model):
 
 
 def test_follows_dtype(model):
-    double = run(copy.deepcopy(model).double(), noisy(1).astype(np.float64))
+    double = run(copy.deepcopy(model).double(), mixture(model, 1).astype(np.float64))
     assert double.dtype == torch.float64
-    assert snr(double, run(model, noisy(1))) > 70
+    assert snr(double, run(model, mixture(model, 1))) > 70
 
 
 def test_runs_in_mixed_precision(model):
     with torch.autocast("cpu", torch.bfloat16):
-        result = run(model, noisy(1))
-    assert snr(run(model, noisy(1)), result) > 25
+        result = run(model, mixture(model, 1))
+    assert snr(run(model, mixture(model, 1)), result) > 25
 
 
 class OnlyMeta(TorchDispatchMode):
@@ -160,15 +173,43 @@ class OnlyMeta(TorchDispatchMode):
 def test_device_clean(model):
     """A host sync fails on the meta device, and `OnlyMeta` catches stray CPU tensors."""
     model = copy.deepcopy(model).to("meta")
-    wave, lengths = torch.empty(2, 1500, device="meta"), torch.tensor([1500, 900], device="meta")
+    wave = torch.empty(2, *[3][: model.is_array], 1500, device="meta")
+    lengths = torch.tensor([1500, 900], device="meta")
     with OnlyMeta():
         assert model(wave, lengths).shape == (2, 1500)
 
 
+@pytest.mark.extras
+def test_compiles_as_one_graph(model):
+    """So no step depends on a tensor's values, which would make a GPU wait for the host."""
+    wave = torch.from_numpy(mixture(model, 1)[None])
+    torch.compiler.reset()
+    with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
+        compiled = torch.compile(model, fullgraph=True, backend="eager")
+        torch.testing.assert_close(compiled(wave), model(wave))
+
+
+class Counting(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += 1
+        return function(*args, **kwargs or {})
+
+
+def test_operations_do_not_multiply_with_the_frames(model):
+    counts = []
+    for seconds in (4, 16):
+        with Counting() as counter:
+            run(model, mixture(model, seconds))
+        counts.append(counter.count)
+    assert counts[1] < 1.3 * counts[0]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu(model):
-    wave, on_gpu = torch.from_numpy(noisy(3)[None]), copy.deepcopy(model).cuda()
-    result = on_gpu(wave.cuda())
+    wave, on_gpu = torch.from_numpy(mixture(model, 3)[None]), copy.deepcopy(model).cuda()
+    result = on_gpu(wave.cuda().requires_grad_())
     result.square().sum().backward()
     assert snr(run(model, wave), result.detach().cpu()) > 40
     assert all(parameter.grad.isfinite().all() for parameter in on_gpu.parameters())

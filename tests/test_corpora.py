@@ -1,7 +1,7 @@
 """Scores on real recordings, so that no change lowers them unnoticed."""
 
 import pytest
-from signals import MODELS
+from signals import MONO_MODELS
 
 import torchse
 from torchse.batch.job import enhance_files
@@ -13,7 +13,7 @@ def scores(name, clean, noisy, out, limit):
     return evaluate(clean, out, noisy, ["pesq", "si_sdr"]).summary()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MONO_MODELS)
 @pytest.mark.parametrize("noise", ["babble", "car"])
 def test_no_harm_at_15_db(data, tmp_path, name, noise):
     root = data / "eval/noizeus"

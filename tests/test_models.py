@@ -27,7 +27,8 @@ def saved(tmp_path):
 def test_a_saved_model_gives_the_same_output(name, tmp_path):
     model = torchse.load(name)
     torchse.save(model, tmp_path)
-    assert torch.equal(torchse.load(tmp_path)(WAVE), model(WAVE))
+    wave = torch.stack([WAVE, WAVE.roll(1)], 1) if model.is_array else WAVE
+    assert torch.equal(torchse.load(tmp_path)(wave), model(wave))
 
 
 def test_tuned_settings_are_saved_within_their_limits(tmp_path):
@@ -104,7 +105,7 @@ def test_mismatched_framings_are_refused(tmp_path):
     ("name", "settings", "message"),
     [
         ("weiner", {}, "did you mean 'wiener'"),
-        ("no/such", {}, "no model at"),
+        ("no/such", {}, "no such file"),
         ("wiener", {"floor": -3}, "did you mean 'floor_db'"),
         ("wiener", {"floor_db": "low"}, "takes a value like"),
         ("wiener", {"floor_db": 3}, "must be from"),

@@ -1,123 +1,36 @@
-"""Times torchse beside its peers, on generated audio. Run it on a quiet machine.
+"""The methods on their own, beside libraries that implement them."""
 
-python benchmarks/speed.py [NAME ...]
-
-The names are files, in_memory, harmonic, nmf, convolutive, memory, mixing and start.
-"""
-
-import multiprocessing
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import logmmse
-import noisereduce
 import numpy as np
-import soundfile
+import padasip
 import torch
 import torchnmf
 from sklearn.decomposition import non_negative_factorization
-from threadpoolctl import threadpool_limits
+from sklearn.mixture import GaussianMixture
+from timing import RATE, Rows, audio, microphones, on_cores, race, timed
 
 import torchse
-from torchse import config
+from torchse.methods.gmm import fit_mixtures, log_likelihood
 from torchse.methods.nmf import NMF, divergence
 from torchse.methods.scrnmf import ConvolutiveNMF
-from torchse.paths import SAMPLE
+from torchse.methods.speakers import speech_features
 from torchse.system import keep_some_freed_memory, usable_cores
-from torchse.tables import markdown
-from torchse.training.cache import cached_corpus
-from torchse.training.loop import LoopSettings, Trainer
-from torchse.training.mixing import Mixer, MixSettings
-from torchse.training.plan import pick
 
-RATE = 16000
-ENHANCE = [sys.executable, "-m", "torchse", "enhance", "--device", "cpu"]
-Rows = Iterator[tuple[str, str, str, str]]
-rng = np.random.default_rng(0)
-np.seterr(all="ignore")  # importing logmmse makes every underflow an error
-
-
-def audio(seconds: float) -> np.ndarray:
-    """The bundled sample from a random point on, at a random speed, in fresh noise."""
-    sample, count = soundfile.read(SAMPLE)[0], round(seconds * RATE)
-    position = (rng.integers(len(sample)) + rng.uniform(0.8, 1.25) * np.arange(count)) % len(sample)
-    wave = np.interp(position, np.arange(len(sample)), sample) + rng.normal(0, 0.005, count)
-    return wave.astype(np.float32)
-
-
-def timed(call: Callable[[], Any], repeats: int = 1) -> float:
-    """The shortest of some runs, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def command(*words: Any, repeats: int = 1, **environment: str) -> float:
-    options = {"check": True, "capture_output": True, "env": os.environ | environment}
-    return timed(lambda: subprocess.run(list(map(str, words)), **options), repeats)
-
-
-def race(what: str, ours: float, peer: float) -> tuple[str, str, str, str]:
-    return what, f"{ours:.3g} s", f"{peer:.3g} s", f"{peer / ours:.1f}x"
-
-
-def files(folder: Path) -> Rows:
-    (source := folder / "clips").mkdir()
-    for number, seconds in enumerate(rng.uniform(2, 10, 1200)):
-        soundfile.write(source / f"{number}.wav", audio(seconds), RATE)
-    script = Path(__file__).with_name("noisereduce_pool.py")
-    peer = command(
-        sys.executable, script, source, folder / "peer", usable_cores(), OMP_NUM_THREADS="1"
-    )
-    for model in ("default", "wiener", "nmf", "enmf", "ddae"):
-        ours = command(*ENHANCE, source, folder / model, "-m", model)
-        yield race(f"`{model}`, 2 h of 2-10 s WAV files, against noisereduce", ours, peer)
-
-
-def time_noisereduce(count: int, warm: bool) -> float:
-    """Most of noisereduce's time goes on page faults, unless the allocator keeps freed memory."""
-    clips = [audio(10) for _ in range(count)]
-    if warm:
-        keep_some_freed_memory()
-    with threadpool_limits(1):
-        return timed(lambda: [noisereduce.reduce_noise(clip, RATE) for clip in clips], 2)
-
-
-def in_memory(folder: Path) -> Rows:
-    """The peer runs in fresh processes, a share of the clips each. Their start isn't counted."""
-    clips = np.stack([audio(10) for _ in range(48)])
-    for cores in sorted({1, usable_cores()}):
-        torch.set_num_threads(cores)
-        ours = timed(lambda: torchse.enhance(clips, RATE, device="cpu"), 3)
-        each = timed(lambda: [torchse.enhance(clip, RATE, device="cpu") for clip in clips], 2)
-        for warm in (False, True):
-            with multiprocessing.get_context("spawn").Pool(cores) as pool:
-                shares = [(len(share), warm) for share in np.array_split(clips, cores)]
-                peer = max(pool.starmap(time_noisereduce, shares, chunksize=1))
-            what = f"`default`, 48 10 s clips in memory, cores: {cores}, warm peer: {warm}"
-            yield race(what, ours, peer)
-            yield race("the same, a call per clip", each, peer)
+with np.errstate():  # importing it makes every underflow an error
+    import logmmse
 
 
 def harmonic(folder: Path) -> Rows:
     clips = (np.stack([audio(6) for _ in range(24)]) * 2**15).astype(np.int16)
-    with threadpool_limits(1):
-        torch.set_num_threads(1)
+    with on_cores(1):
         peer = timed(lambda: [logmmse.logmmse(clip, RATE) for clip in clips], 3)
         for model in ("hnm", "enmf_hnm", "scrnmf", "ddae_ldc"):
             ours = timed(lambda model=model: torchse.enhance(clips, RATE, model, device="cpu"), 3)
             yield race(f"`{model}`, 24 6 s clips in memory, 1 core, against logmmse", ours, peer)
-    torch.set_num_threads(usable_cores())
 
 
 def convolutive(folder: Path) -> Rows:
@@ -178,72 +91,75 @@ def nmf(folder: Path) -> Rows:
         yield race(f"NMF, beta {beta}, 64 atoms, 2 min, against scikit-learn", ours, peer)
 
 
-def memory(folder: Path) -> Rows:
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-    )
-    for minutes in (5, 50):
-        soundfile.write(folder / f"{minutes}.wav", np.tile(audio(60), minutes), RATE)
-    for model in ("default", "enmf"):
-        long, short = (
-            float(
-                subprocess.check_output(
-                    [
-                        sys.executable,
-                        "-c",
-                        script,
-                        *ENHANCE,
-                        folder / name,
-                        folder / model,
-                        "-m",
-                        model,
-                    ]
-                )
-            )
-            for name in ("50.wav", "5.wav")
+def pmwf(folder: Path) -> Rows:
+    """The peer is given its spectra and masks; ours finds its own, from wave to wave."""
+    try:
+        from torchaudio.transforms import MVDR
+    except (ImportError, OSError):
+        yield "left out: torchaudio doesn't load beside this PyTorch", "", "", ""
+        return
+    keep_some_freed_memory()
+    wave, model = torch.from_numpy(microphones(20, 4)), torchse.load("pmwf")
+    frames = model.analyse(wave).mT.split(1, -1)
+    masks = torch.rand(len(frames), 257, 1)
+
+    def online() -> None:
+        mvdr = MVDR(online=True)
+        for frame, mask in zip(frames, masks, strict=True):
+            mvdr(frame, mask, 1 - mask)
+
+    peers = []
+    for cores in sorted({1, usable_cores()}):
+        with on_cores(cores), torch.no_grad():
+            peers.append(timed(online, 2))
+            ours = timed(lambda: model(wave[None]), 5)
+        yield race(
+            f"`pmwf`, 4 channels, 20 s, cores: {cores}, against torchaudio's online MVDR",
+            ours,
+            min(peers),
         )
-        what = f"`{model}`, peak memory, a 50 min file against a 5 min one"
-        yield what, f"{long:.0f} MB", f"{short:.0f} MB", f"{long / short:.2f}"
 
 
-def mixing(folder: Path) -> Rows:
-    for number in range(20):
-        soundfile.write(folder / f"{number}.wav", audio(30), RATE)
-    corpus, cpu = cached_corpus(folder, RATE, folder), torch.device("cpu")
-    plan = config.compose(config.options("train")["rdae"])
-    settings = pick(LoopSettings, plan)
-    mixer = Mixer(
-        corpus, corpus, MixSettings(**config.read_yaml(config.options("data")["mixed"])), cpu
+def dfrls(folder: Path) -> Rows:
+    pair = microphones(20, 2)
+    ours = timed(lambda: torchse.enhance(pair, RATE, "dfrls", device="cpu", taps=10), 5)
+    pasts = np.lib.stride_tricks.sliding_window_view(
+        np.pad(pair.astype(float), ((0, 0), (9, 0))), 10, 1
     )
-    trainer = Trainer(torchse.load("rdae", weights=None), settings, cpu, folder)
-    step = timed(lambda: [trainer.step(mixer) for _ in range(5)], 2) / 5
-    mix = timed(lambda: [mixer(settings.batch_size, rng) for _ in range(5)], 2) / 5
-    yield (
-        "reading and mixing, against a whole `rdae` step",
-        f"{mix:.3g} s",
-        f"{step:.3g} s",
-        f"{mix / step:.0%}",
+    peer = timed(
+        lambda: [
+            padasip.filters.FilterRLS(10, mu=0.9999, w="zeros").run(pair[k], pasts[1 - k])
+            for k in (0, 1)
+        ]
     )
+    yield race("`dfrls`, 10 taps, 20 s, against two padasip RLS filters", ours, peer)
 
 
-def start(folder: Path) -> Rows:
-    ours = command(*ENHANCE, SAMPLE, folder / "a.flac", "--overwrite", repeats=3)
-    bare = command(sys.executable, "-c", "import torch", repeats=3)
-    yield (
-        "one short file from cold, against `import torch`",
-        f"{ours:.3g} s",
-        f"{bare:.3g} s",
-        f"{ours - bare:+.2f} s",
-    )
+def gmm(folder: Path) -> Rows:
+    """scikit-learn's defaults, against the first of our fits that is as likely."""
+    waves = [np.concatenate([audio(10, 8000) for _ in range(12)]) for _ in range(20)]
+    speakers = [speech_features(torch.from_numpy(wave))[:, :12] for wave in waves]
+    start = time.perf_counter()
+    fits = [
+        GaussianMixture(16, covariance_type="diag", random_state=0).fit(x.numpy()) for x in speakers
+    ]
+    peer = time.perf_counter() - start
+    goal = np.mean([fit.score(x.numpy()) for fit, x in zip(fits, speakers, strict=True)])
+    for steps in range(10, 401, 10):
+        start = time.perf_counter()
+        mixtures = [fit_mixtures(x[None], torch.tensor([len(x)]), 16, steps) for x in speakers]
+        ours = time.perf_counter() - start
+        if (
+            np.mean([log_likelihood(m, x).mean() for m, x in zip(mixtures, speakers, strict=True)])
+            >= goal
+        ):
+            yield race(
+                f"20 speakers' GMMs of 16 components, {steps} steps, against scikit-learn",
+                ours,
+                peer,
+            )
+            return
+    raise RuntimeError("the peer's likelihood wasn't reached")
 
 
-if __name__ == "__main__":
-    benchmarks = {
-        f.__name__: f for f in (files, in_memory, harmonic, nmf, convolutive, memory, mixing, start)
-    }
-    table = [("what", "torchse", "other", "ratio")]
-    for name in sys.argv[1:] or benchmarks:
-        with tempfile.TemporaryDirectory() as folder:
-            table += benchmarks[name](Path(folder))
-    print(markdown(table))
+BENCHMARKS = [harmonic, nmf, convolutive, pmwf, dfrls, gmm]

@@ -6,6 +6,8 @@ speech_speeds: [0.875, 0.917, 1.0, 1.0, 1.04, 1.083, 1.125, 1.167]
 noise_speeds: [0.667, 0.833, 1.0, 1.0, 1.0, 1.167, 1.333, 1.5]
 speech_eq_db: 3.5        # spread of the random tilt and ripples
 noise_eq_db: 7.0
+direct_db: [-12, 15]     # the direct sound over the reverberation, where there is any
+microphones: 4           # for array models
 treble_db: 14.0          # the most that the speech is lifted above 4 to 7 kHz
 
 # The share of examples that have:

@@ -83,3 +83,14 @@ def test_dnsmos_is_speechmos():
         assert measure(f"dnsmos_{scale}", scored) == pytest.approx(
             expected[f"{scale}_mos"], abs=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds"), [(8000, 3), (10000, 3), (16000, 40), (16001, 3), (44100, 3), (48000, 3)]
+)
+def test_stoi_is_pystois_at_any_rate(rate, seconds):
+    clean = speech(seconds, rate).astype(float)
+    scored = Pair(clean, clean + noise(seconds, rate), rate)
+    for name, extended in (("stoi", False), ("estoi", True)):
+        expected = pystoi.stoi(clean, scored.estimate, rate, extended)
+        assert measure(name, scored) == pytest.approx(expected, abs=1e-3 if rate == 16001 else 1e-9)

@@ -13,6 +13,9 @@ MODEL_HELP = "a name from `torchse models`, a YAML cascade, or a folder that `tr
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        typed = message.removeprefix("unrecognized arguments: ").partition(" ")[0].partition("=")[0]
+        if typed.startswith("--"):
+            raise unknown("option", typed, self._option_string_actions)
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
@@ -20,7 +23,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="torchse", description="Remove noise from speech recordings.")
     parser.add_argument("--version", action="version", version=f"torchse {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_enhance, _evaluate, _train, _run, _atoms, _others):
+    for add in (_enhance, _evaluate, _train, _run, _speakers, _atoms, _others):
         add(commands)
     if argv and argv[0] in commands.choices:  # lets key=value follow the options
         start = argparse.Namespace(command=argv[0])
@@ -40,8 +43,12 @@ def _command(commands: Any, name: str, summary: str, example: str) -> argparse.A
     )
 
 
-def _device_and_overrides(parser: argparse.ArgumentParser, what: str) -> None:
+def _device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+
+
+def _device_and_overrides(parser: argparse.ArgumentParser, what: str) -> None:
+    _device(parser)
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=what)
 
 
@@ -51,7 +58,9 @@ def _workers(parser: argparse.ArgumentParser) -> None:
 
 def _enhance(commands: Any) -> None:
     parser = _command(commands, "enhance", "remove the noise from recordings", "noisy/ clean/")
-    parser.add_argument("input", type=Path, help="a file, a folder, or a .txt list of paths")
+    parser.add_argument(
+        "input", type=Path, help="a file, a folder, or a list: .txt, .scp, .csv, .jsonl"
+    )
     parser.add_argument("output", type=Path, help="a file, or a folder that mirrors the input")
     parser.add_argument("-m", "--model", default="default", help=MODEL_HELP)
     parser.add_argument(
@@ -71,6 +80,24 @@ def _enhance(commands: Any) -> None:
         "--overwrite",
         action="store_true",
         help="replace outputs that are foreign or were made differently",
+    )
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        help="write report.html: what was removed, and files to listen to",
+    )
+    parser.add_argument(
+        "--root",
+        type=Path,
+        metavar="DIR",
+        help="the folder that OUTPUT mirrors (default: the deepest that holds the inputs)",
+    )
+    parser.add_argument(
+        "--column", metavar="NAME", help="a list's column of paths, if it has several"
+    )
+    parser.add_argument("--shard", metavar="I/N", help="do the Ith of N parts, as in a job array")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="run on this Ray cluster, or start one with 'local'"
     )
     _workers(parser)
     _device_and_overrides(parser, "settings of the model")
@@ -99,6 +126,19 @@ def _evaluate(commands: Any) -> None:
         metavar="A,B",
         help="such as pesq,stoi or standard,dnsmos (default: standard)",
     )
+    parser.add_argument(
+        "--transcripts",
+        type=Path,
+        metavar="PATH",
+        help="adds the word error rate: a CSV, JSONL or Kaldi text file, or a folder of .txt files",
+    )
+    parser.add_argument(
+        "--asr",
+        metavar="MODEL",
+        help="a Whisper model's hub id or folder (default: openai/whisper-small)",
+    )
+    parser.add_argument("--language", help="of the speech, such as en (default: Whisper's guess)")
+    _device(parser)
     _workers(parser)
 
 
@@ -132,6 +172,28 @@ def _run(commands: Any) -> None:
     parser.add_argument("--multirun", action="store_true", help="sweep over values, as in a=1,2")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/RECIPE")
     _device_and_overrides(parser, "Hydra overrides of the recipe")
+
+
+def _speakers(commands: Any) -> None:
+    enrol = _command(commands, "enrol", "learn to tell speakers apart", "speakers/ --out voices")
+    enrol.add_argument("input", type=Path, help="a folder with a folder or a file for each speaker")
+    enrol.add_argument("--out", type=Path, required=True, metavar="DIR", help="for their models")
+    enrol.add_argument("--overwrite", action="store_true", help="replace the speakers in DIR")
+    identify = _command(
+        commands,
+        "identify",
+        "say which enrolled speaker is in each recording",
+        "voices calls/ -m dfrls --out who.csv",
+    )
+    identify.add_argument("speakers", type=Path, help="the folder that `enrol` wrote")
+    identify.add_argument("input", type=Path, help="a file, a folder or a list")
+    identify.add_argument(
+        "--out", type=Path, metavar="CSV", help="save the table, instead of printing it"
+    )
+    identify.add_argument("--overwrite", action="store_true", help="replace that file")
+    for parser in (enrol, identify):
+        parser.add_argument("-m", "--model", help=f"enhance first, with {MODEL_HELP}")
+        _device_and_overrides(parser, "settings of that model")
 
 
 def _atoms(commands: Any) -> None:

@@ -3,19 +3,25 @@
 import shutil
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
-from torchse import config
-from torchse.errors import require
+from torchse.errors import install_hint, require, require_path
 from torchse.paths import SAMPLE
-from torchse.tables import markdown
+from torchse.tables import markdown, write_csv
 
 
 def enhance(args: Namespace) -> bool:
-    require(args.input.exists(), f"no such file or folder: {args.input}")
+    require_path(args.input)
+    from torchse.batch.corpus import Shard
     from torchse.batch.job import enhance_files
     from torchse.models import load
 
-    model = load(args.model, **config.override_values(args.overrides))
+    model = load(args.model, **_settings(args))
+    shard = Shard.parse(args.shard) if args.shard else None
+    if args.report:
+        from torchse.evaluation import removal
+
+        page = removal.report_path(args.input, args.output, shard, args.overwrite)
     summary = enhance_files(
         args.input,
         args.output,
@@ -26,20 +32,68 @@ def enhance(args: Namespace) -> bool:
         extension=args.format,
         limit=args.limit,
         overwrite=args.overwrite,
+        root=args.root,
+        column=args.column,
+        shard=shard,
+        ray=args.ray,
     )
+    if args.report:
+        removal.write_removal_report(summary, page, args.workers)
     return not summary.failures
 
 
 def evaluate(args: Namespace) -> bool:
     from torchse.evaluation import report, scoring
+    from torchse.evaluation.recognition import WordErrors
 
     require(not args.out.is_file(), f"{args.out} is a file, not a folder")
+    require(
+        args.transcripts or not (args.asr or args.language),
+        "--asr and --language need --transcripts",
+    )
     metrics = args.metrics.lower().replace(",", " ").replace("-", "_").split()
-    evaluation = scoring.evaluate(args.clean, args.estimate, args.noisy, metrics, args.workers)
+    words = args.transcripts and WordErrors(args.transcripts, args.asr, args.language, args.device)
+    evaluation = scoring.evaluate(
+        args.clean, args.estimate, args.noisy, metrics, args.workers, words
+    )
     report.write_report(evaluation, args.out)
     print(markdown(report.means_table(evaluation)))
-    print(f"scores: {args.out}")
+    print(f"report: {args.out / 'report.html'}")
     return not evaluation.failed
+
+
+def enrol(args: Namespace) -> bool:
+    from torchse.evaluation import speakers
+
+    return speakers.enrol(args.input, args.out, *_front_end(args), args.overwrite)
+
+
+def identify(args: Namespace) -> bool:
+    from torchse.evaluation import speakers
+
+    is_free = args.overwrite or not (args.out and args.out.exists())
+    require(is_free, f"{args.out} exists: add --overwrite to replace it")
+    table = speakers.identify(args.speakers, args.input, *_front_end(args))
+    if args.out:
+        write_csv(args.out, table)
+    print(f"speakers: {args.out}" if args.out else markdown(table))
+    return not any(row[-1] for row in table[1:])
+
+
+def _front_end(args: Namespace) -> tuple[Any, Any]:
+    """The enhancer, if there is one, and the device."""
+    from torchse.devices import choose_device
+    from torchse.models import load
+
+    require(args.model or not args.overrides, "key=value settings need a model: add -m")
+    device = choose_device(args.device)[0]
+    return args.model and load(args.model, **_settings(args)).to(device), device
+
+
+def _settings(args: Namespace) -> dict[str, Any]:
+    from torchse import config
+
+    return config.override_values(args.overrides)
 
 
 def train(args: Namespace) -> bool:
@@ -47,7 +101,7 @@ def train(args: Namespace) -> bool:
 
     sources = Sources(args.speech, args.noise, args.clean, args.noisy)
     _tune_for_training()
-    train(args.model, sources, args.out, config.override_values(args.overrides), args.device)
+    train(args.model, sources, args.out, _settings(args), args.device)
     return True
 
 
@@ -57,7 +111,7 @@ def run(args: Namespace) -> bool:
     _tune_for_training()
     results = run_recipe(args.recipe, args.overrides, args.out, args.multirun, args.device)
     if results.rows:
-        print(markdown(results.table()))
+        print(markdown(results.table()), *results.notes, sep="\n")
     return not results.failed
 
 
@@ -65,20 +119,22 @@ def atoms(args: Namespace) -> bool:
     from torchse.experiments.atoms import learn_atoms, save_atoms
     from torchse.models import load
 
-    model = load("scrnmf", **config.override_values(args.overrides))
+    model = load("scrnmf", **_settings(args))
     files = save_atoms(learn_atoms(model, args.input), model.sample_rate, args.out)
     print(*files, sep="\n")
     if len(files) == 1:
-        print("for a picture, install the extra: in the repository, run pip install '.[plot]'")
+        print(f"for a picture, {install_hint('plot')}")
     return True
 
 
 def models(args: Namespace) -> bool:
+    from torchse import config
+
+    cards = {name: config.read_yaml(path) for name, path in config.options("model").items()}
     rows = [
-        [name, config.read_yaml(path)["description"]]
-        for name, path in config.options("model").items()
+        [name, *map(card.get, ("channels", "paper", "description"))] for name, card in cards.items()
     ]
-    print(markdown([["model", "what it is"], *rows]))
+    print(markdown([["model", "channels", "paper", "good for"], *rows]))
     return True
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from torchse.audio.reading import resample
+from torchse.evaluation.stoi import SEGMENT, band_envelopes, intelligibility
 
 CEILING_DB = 100.0  # what a perfect copy scores
 PESQ_SECONDS = 18  # the library overruns its 50 utterance slots on longer signals
@@ -30,6 +30,10 @@ class Pair:
     def __post_init__(self) -> None:
         self.pesq = functools.cache(self._pesq)
         self.dnsmos = functools.cache(self._dnsmos)
+
+    @functools.cached_property
+    def envelopes(self) -> np.ndarray:
+        return band_envelopes(np.stack([self.clean, self.estimate]), self.rate)
 
     def at(self, rate: int) -> np.ndarray:
         return resample(np.stack([self.clean, self.estimate]), self.rate, rate)
@@ -76,18 +80,9 @@ def raw_pesq(mos: float) -> float:
 
 
 def stoi(pair: Pair, extended: bool = False) -> float:
-    import pystoi
-
-    if len(pair.clean) < 0.4 * pair.rate:
+    if pair.envelopes.shape[1] < SEGMENT:
         raise Unscorable("under 0.4 s of speech")
-    state = np.random.get_state()
-    np.random.seed(0)  # ESTOI draws from the global generator
-    with warnings.catch_warnings(action="ignore"):
-        score = float(pystoi.stoi(pair.clean, pair.estimate, pair.rate, extended))
-    np.random.set_state(state)
-    if score == 1e-5:
-        raise Unscorable("under 0.4 s of speech")
-    return score
+    return intelligibility(pair.envelopes, extended)
 
 
 def _ratio_db(signal: float, error: float) -> float:

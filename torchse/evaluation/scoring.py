@@ -1,10 +1,8 @@
 """`torchse evaluate`: pair the files, score them on all cores, and take the means."""
 
 import functools
-import importlib.util
 import logging
 import statistics
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,15 +13,13 @@ from tqdm import tqdm
 
 from torchse.audio.listing import Recording, find_recordings, is_single_file
 from torchse.audio.pairing import References
-from torchse.audio.reading import read_audio, resample
-from torchse.errors import AudioError, require, unknown
+from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
+from torchse.errors import AudioError, require, require_extra, unknown
 from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Pair, Unscorable, measure
-from torchse.system import usable_cores
-from torchse.workers import Crash, Report, Work, scatter
+from torchse.evaluation.recognition import WordErrors
+from torchse.workers import Crash, map_items
 
 log = logging.getLogger(__name__)
-
-LENGTH_TOLERANCE = 0.1  # seconds; codecs pad this much, but a larger gap means a wrong pair
 
 
 @dataclass
@@ -31,14 +27,23 @@ class Row:
     """One estimate. `scores` and `missing` are by column: `stoi`, `noisy_stoi`, `stoi_gain`."""
 
     file: str
-    reference: Path
-    estimate: Path
+    reference: Path | None = None
+    estimate: Path | None = None
     noisy: Path | None = None
     rate: int = 0
     seconds: float = 0.0
     scores: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     error: str | None = None  # why nothing could be scored
+    words: int = 0  # in its transcript
+    heard: dict[str, str] = field(default_factory=dict)  # by the recogniser, in each version
+
+
+def mean(rows: Sequence[Row], column: str) -> float | None:
+    """Over the rows that have the score. A word error rate counts words, and the rest files."""
+    scored = [row for row in rows if column in row.scores]
+    weights = [row.words for row in scored] if "wer" in column.split("_") else None
+    return statistics.fmean([row.scores[column] for row in scored], weights) if scored else None
 
 
 @dataclass
@@ -62,12 +67,10 @@ class Evaluation:
         summary: dict[str, Any] = {"files": len(self.rows), "pesq_scale": self.pesq_scale}
         for part, pattern in self.patterns.items():
             columns = {name: pattern.format(name) for name in self.metrics}
-            values = {
-                n: [r.scores[c] for r in self.rows if c in r.scores] for n, c in columns.items()
-            }
-            summary[part] = {name: statistics.fmean(v) if v else None for name, v in values.items()}
+            summary[part] = {name: mean(self.rows, column) for name, column in columns.items()}
             summary["count" if part == "mean" else f"{part}_count"] = {
-                name: len(v) for name, v in values.items()
+                name: sum(column in row.scores for row in self.rows)
+                for name, column in columns.items()
             }
         failures = {row.file: row.error for row in self.rows if row.error}
         return summary | {"failed": failures, "unpaired": self.unpaired}
@@ -79,42 +82,45 @@ def evaluate(
     noisy: Path | None = None,
     metrics: Sequence[str] = ("standard",),
     workers: int | None = None,
+    word_errors: WordErrors | None = None,
 ) -> Evaluation:
     """`metrics` holds names from `METRICS`, or the groups `standard` and `dnsmos`."""
-    names = metric_names(metrics)
-    require(workers is None or workers > 0, "workers must be positive")
+    names = metric_names(metrics, word_errors is not None)
     rows, unpaired = _pair(clean, estimate, noisy)
-    if {"stoi", "estoi"} & set(names):
-        importlib.import_module("pystoi")  # once, before the workers fork
-    order = sorted(range(len(rows)), key=lambda key: -_size(rows[key].estimate))
-    start = functools.partial(_start, names)
-    fork = "torch" not in sys.modules or not sys.modules["torch"].cuda.is_initialized()
-    tqdm.monitor_interval = 0  # no thread, since workers are forked
-    results = scatter(start, ({key: rows[key]} for key in order), workers or usable_cores(), fork)
-    for key, result in tqdm(results, "scoring", len(rows), unit="file", leave=False, disable=None):
-        assert key is not None
-        if isinstance(result, Crash):
-            rows[key].error = result.cause
-        else:
-            rows[key] = result
-        if rows[key].error:
-            log.warning("failed: %s: %s", rows[key].file, rows[key].error)
+    longest_first = sorted(rows, key=lambda row: -_size(row.estimate))
+    score = functools.partial(_scored, [name for name in names if name != "wer"])
+    for row, result in zip(
+        longest_first, map_items(score, longest_first, "scoring", workers), strict=True
+    ):
+        vars(row).update({"error": result.cause} if isinstance(result, Crash) else vars(result))
+        if row.error:
+            log.warning("failed: %s: %s", row.file, row.error)
+    if word_errors:
+        _add_word_errors([row for row in longest_first if not row.error], word_errors)
+    for row in rows:
+        for name in names:
+            if name in row.scores and f"noisy_{name}" in row.scores:
+                row.scores[f"{name}_gain"] = row.scores[name] - row.scores[f"noisy_{name}"]
     return Evaluation(rows, names, noisy is not None, unpaired, _unmix_pesq(rows))
 
 
-def metric_names(wanted: Sequence[str]) -> list[str]:
-    groups = {"standard": STANDARD, "dnsmos": tuple(DNSMOS)} | {name: (name,) for name in METRICS}
+def metric_names(wanted: Sequence[str], has_transcripts: bool = False) -> list[str]:
+    groups = {"standard": STANDARD, "dnsmos": tuple(DNSMOS)} | {n: (n,) for n in [*METRICS, "wer"]}
     for name in set(wanted) - groups.keys():
         raise unknown("metric", name, groups)
-    names = list(dict.fromkeys(name for group in wanted for name in groups[group]))
+    require(has_transcripts or "wer" not in wanted, "wer needs transcripts")
+    names = list(
+        dict.fromkeys(
+            name for group in [*wanted, *["wer"] * has_transcripts] for name in groups[group]
+        )
+    )
     if DNSMOS.keys() & names:
-        installed = all(map(importlib.util.find_spec, ("speechmos", "onnxruntime", "librosa")))
-        require(installed, "DNSMOS is an extra: in the repository, run pip install '.[dnsmos]'")
+        require_extra("dnsmos", "speechmos", "onnxruntime", "librosa")
     return names
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+def _size(path: Path | None) -> int:
+    return path.stat().st_size if path and path.exists() else 0
 
 
 def _pair(
@@ -150,19 +156,16 @@ def _pair(
     return rows, unpaired
 
 
-def _start(metrics: list[str], number: int) -> Work:
-    def work(rows: dict[int, Row], report: Report) -> None:
-        for key, row in rows.items():
-            try:
-                _score(row, metrics)
-            except AudioError as error:
-                row.error = str(error)
-            report(key, row)
-
-    return work
+def _scored(metrics: list[str], row: Row) -> Row:
+    try:
+        _score(row, metrics)
+    except AudioError as error:
+        row.error = str(error)
+    return row
 
 
 def _score(row: Row, metrics: list[str]) -> None:
+    assert row.reference and row.estimate
     try:
         clean, row.rate = read_audio(row.reference)
     except AudioError as error:
@@ -174,9 +177,36 @@ def _score(row: Row, metrics: list[str]) -> None:
             _measure(row, "noisy_", _pairs(clean, row.rate, row.noisy), metrics)
         except AudioError as error:
             row.missing |= {f"noisy_{name}": str(error) for name in metrics}
-    for name in metrics:
-        if name in row.scores and f"noisy_{name}" in row.scores:
-            row.scores[f"{name}_gain"] = row.scores[name] - row.scores[f"noisy_{name}"]
+            row.noisy = None
+
+
+def _add_word_errors(rows: list[Row], word_errors: WordErrors) -> None:
+    versions = []
+    for row in rows:
+        try:
+            said = word_errors.said(row.file)
+        except LookupError as error:
+            row.missing["wer"] = f"no transcript: {error}"
+            continue
+        row.words = len(said.split())
+        versions += [
+            (row, prefix, path, said)
+            for prefix, path in (("", row.estimate), ("noisy_", row.noisy))
+            if path
+        ]
+    require(bool(versions), "none of the files has a transcript")
+    texts = tqdm(
+        word_errors.heard(path for _, _, path, _ in versions),
+        "recognising",
+        len(versions),
+        leave=False,
+        disable=None,
+    )
+    for (row, prefix, _, said), heard in zip(versions, texts, strict=True):
+        row.heard[f"{prefix}heard"], row.scores[f"{prefix}wer"] = (
+            heard,
+            word_errors.rate(said, heard),
+        )
 
 
 def _pairs(clean: np.ndarray, rate: int, path: Path) -> list[Pair]:

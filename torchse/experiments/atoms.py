@@ -1,6 +1,5 @@
 """The atoms that `scrnmf` learns from recordings, to return, save, plot and compare."""
 
-import importlib.util
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,12 @@ from scipy.optimize import linear_sum_assignment
 
 from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
+from torchse.dsp.masked import rms
 from torchse.enhancer import Enhancer
-from torchse.errors import require
+from torchse.errors import has_modules, require
 from torchse.methods.scrnmf import SCRNMF
 from torchse.system import atomic
+from torchse.training.pictures import draw_spectra, save_figure
 
 MOST_SECONDS = 600  # of audio to learn from; more would only cost memory
 
@@ -29,7 +30,7 @@ def learn_atoms(model: Enhancer, source: Path) -> np.ndarray:
             break
     wave = torch.from_numpy(np.concatenate(waves))[None]
     require(bool(wave.any()), f"{source} is silent")
-    spectrum = model.analyse(wave / wave.square().mean().sqrt())
+    spectrum = model.analyse(wave / rms(wave))
     parts = stage.decompose(spectrum, torch.ones_like(spectrum.real[..., :1]))
     return parts.atoms[0, parts.activations[0].sum(0).argsort(descending=True)].numpy()
 
@@ -48,7 +49,7 @@ def save_atoms(atoms: np.ndarray, sample_rate: int, out: Path) -> list[Path]:
     files = [out / "atoms.npy"]
     with atomic(files[0]) as part, part.open("wb") as file:
         np.save(file, atoms)
-    if importlib.util.find_spec("matplotlib"):
+    if has_modules("matplotlib"):
         files.append(out / "atoms.png")
         plot_atoms(atoms, sample_rate, files[1])
     return files
@@ -61,14 +62,9 @@ def plot_atoms(atoms: np.ndarray, sample_rate: int, path: Path) -> None:
     figure = Figure(figsize=(1.5 + 0.55 * len(atoms), 4), layout="constrained")
     axes = figure.subplots(1, len(atoms), sharey=True, squeeze=False)[0]
     for number, (axis, atom) in enumerate(zip(axes, atoms, strict=True), 1):
-        extent = 0, len(atom), 0, sample_rate / 2000
-        decibels = 20 * np.log10(atom.T / atom.max())
-        image = axis.imshow(
-            decibels, origin="lower", aspect="auto", vmin=-50, extent=extent, cmap="magma"
-        )
+        image = draw_spectra(axis, 20 * np.log10(atom / atom.max()), sample_rate)
         axis.set(xticks=[], title=number)
     axes[0].set_ylabel("kHz")
     figure.supxlabel(f"atoms of {atoms.shape[1]} frames each, most used first")
     figure.colorbar(image, ax=axes, label="dB")
-    with atomic(path) as part:
-        figure.savefig(part, format="png", dpi=120)
+    save_figure(figure, path)

@@ -43,23 +43,23 @@ class Mix:
         require(bool(chosen), f"no utterances of {self.speech} are chosen")
         noises = {name: self._noise(name) for name in self.noise}
         for name, noise in noises.items():
-            _write(out / "noise" / f"{name}.wav", noise)
+            write_wave(out / "noise" / f"{name}.wav", noise)
         rng = np.random.default_rng([seed, self.fold, self.other_folds])
         for number, recording in enumerate(chosen if self.snr_db else []):
             clean, file = read_mono(recording.path, RATE), f"{number}-{recording.path.stem}.wav"
-            _write(out / "clean" / file, clean)
+            write_wave(out / "clean" / file, clean)
             for name, noise in noises.items():
                 for level in self.snr_db:
-                    crop = noise.take(rng.integers(len(noise)) + np.arange(len(clean)), mode="wrap")
+                    crop = looped(noise, len(clean), rng)
                     gain = (
                         np.linalg.norm(clean) / (np.linalg.norm(crop) + 1e-12) * 10 ** (-level / 20)
                     )
-                    _write(out / "noisy" / name / f"{level}dB" / file, clean + gain * crop)
+                    write_wave(out / "noisy" / name / f"{level}dB" / file, clean + gain * crop)
         with atomic(out / DONE) as part:
             part.write_text("".join(f"{r.path.absolute()}\n" for r in chosen), "utf-8")
 
     def _noise(self, name: str) -> np.ndarray:
-        whole = np.concatenate([read_mono(r.path, RATE) for r in find_recordings(self.noise[name])])
+        whole = joined(self.noise[name], RATE)
         half, copies = (
             np.array_split(whole, 2)[self.half == "second"],
             (self.talkers or {}).get(name, 1),
@@ -67,6 +67,19 @@ class Mix:
         return np.sum([np.roll(half, k * len(half) // copies) for k in range(copies)], axis=0)
 
 
-def _write(path: Path, wave: np.ndarray) -> None:
+def joined(source: Path, rate: int) -> np.ndarray:
+    """A file, or a folder's recordings end to end."""
+    wave = np.concatenate(
+        [read_mono(recording.path, rate) for recording in find_recordings(source)]
+    )
+    require(bool(wave.any()), f"{source} is silent")
+    return wave
+
+
+def looped(noise: np.ndarray, samples: int, rng: np.random.Generator) -> np.ndarray:
+    return noise.take(rng.integers(len(noise)) + np.arange(samples), mode="wrap")
+
+
+def write_wave(path: Path, wave: np.ndarray) -> None:
     with atomic(path) as part:
         write_audio(part, [wave[None]], RATE, 1, Format("WAV", "FLOAT"))

@@ -7,7 +7,7 @@ import platform
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,10 @@ import yaml
 
 from torchse import __version__, config
 from torchse.errors import require, unknown
-from torchse.experiments.steps import INPUT, Row, Steps, folder_for
+from torchse.evaluation.page import INPUT, write_page
+from torchse.evaluation.report import comparison
+from torchse.evaluation.scoring import Row
+from torchse.experiments.steps import Line, Steps, folder_for
 from torchse.paths import RECIPES
 from torchse.system import atomic
 from torchse.tables import Table, write_csv
@@ -23,13 +26,22 @@ from torchse.training import processes
 
 log = logging.getLogger(__name__)
 
-LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "pystoi", "hydra-core")
+LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "numba", "hydra-core")
 
 
 @dataclass
 class Results:
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Line] = field(default_factory=list)
+    scores: dict[str, list[Row]] = field(default_factory=dict)  # each system's, by file
+    notes: Sequence[str] = ()
     failed: bool = False
+
+    def write(self, title: str, folder: Path) -> None:
+        if self.rows:
+            write_csv(folder / "results.csv", self.table())
+        page = comparison(title, self.scores)
+        page.table, page.notes = self.table() if self.rows else (), self.notes
+        write_page(page, folder / "report.html")
 
     def table(self) -> Table:
         columns = list(dict.fromkeys(key for row in self.rows for key in row))
@@ -56,11 +68,15 @@ def run_recipe(
             elif row not in inputs:
                 inputs.append(row)
                 results.rows.append(dict.fromkeys(swept) | row)
+        label = ", ".join(f"{key}={value}" for key, value in swept.items())
+        for system, scored in own.scores.items():
+            if system != INPUT or results.scores.setdefault(INPUT, scored) != scored:
+                results.scores[f"{system} ({label})" if label else system] = scored
+        results.notes = own.notes
         results.failed |= own.failed
     if multirun and results.rows:
-        table = folder_for(out, "sweep", resolved) / "results.csv"
-        write_csv(table, results.table())
-        log.info("comparison: %s", table)
+        results.write(path.stem, folder := folder_for(out, "sweep", resolved))
+        log.info("comparison: %s", folder)
     return results
 
 
@@ -81,25 +97,28 @@ def _run_point(
             with atomic(folder / f"{name}.yaml") as part:
                 part.write_text(yaml.safe_dump(content, sort_keys=False))
     axes = [[f"{key}={v}" for v in values] for key, values in settings.get("average", {}).items()]
-    results, repeats = Results(), defaultdict(list)
+    results, repeats = Results(notes=settings.get("notes", ())), defaultdict(list)
     for repeat in itertools.product(*axes):
         steps = Steps(
             config.compose(path, [*overrides, *repeat]) if repeat else settings, out, device
         )
         for row in steps.run():
             repeats[row.get("set", ""), row["system"]].append(row)
+        for system, scored in steps.scores.items():
+            named = (replace(row, file=" ".join([row.file, *repeat])) for row in scored)
+            results.scores.setdefault(system, []).extend(named)
         results.failed |= steps.failed
     for (group, system), rows in repeats.items():
         paper = settings.get("paper", {}).get(system, {})
         paper = paper.get(group, {}) if group else paper
         results.rows.append(_mean(rows) | {f"paper_{name}": value for name, value in paper.items()})
-    if results.rows:
-        write_csv(folder / "results.csv", results.table())
+    if processes.is_first():
+        results.write(path.stem, folder)
     log.info("results: %s", folder)
     return results
 
 
-def _mean(rows: list[Row]) -> Row:
+def _mean(rows: list[Line]) -> Line:
     mean = dict(rows[0])
     for column in mean.keys() - {"set", "system"}:
         values = [row[column] for row in rows if row.get(column) is not None]
@@ -127,6 +146,7 @@ def _sweep(overrides: Sequence[str], multirun: bool) -> list[tuple[list[str], di
         key = override.get_key_element()
         # A step may be given any of its settings, whether or not the recipe lists it.
         is_of_a_step = key.startswith(("mix.", "train.", "systems.")) and key.count(".") > 1
+        is_of_a_step |= key.startswith(("test.", "rooms.", "speakers."))
         prefix = "++" if is_of_a_step else ""
         if override.is_sweep_override():
             require(multirun, f"'{override.input_line}' is a sweep: add --multirun")

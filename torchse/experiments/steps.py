@@ -5,9 +5,9 @@ points of a sweep share the steps that they have in common, and nothing is overw
 """
 
 import dataclasses
+import functools
 import hashlib
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,16 +18,21 @@ from torchse.audio.listing import find_recordings
 from torchse.batch.job import enhance_files
 from torchse.enhancer import Enhancer
 from torchse.errors import require, unknown
-from torchse.evaluation.report import write_report
-from torchse.evaluation.scoring import evaluate, metric_names
+from torchse.evaluation.page import INPUT
+from torchse.evaluation.recognition import WordErrors
+from torchse.evaluation.report import write_scores
+from torchse.evaluation.scoring import Row, evaluate, mean, metric_names
+from torchse.evaluation.statistics import natural
 from torchse.experiments import mixtures
 from torchse.experiments.atoms import learn_atoms, save_atoms, similarity
+from torchse.experiments.identification import Speakers
+from torchse.experiments.rooms import Rooms
 from torchse.models import load
 from torchse.training import processes
 from torchse.training.train import Sources, train
 
-INPUT = "noisy input"
-Row = dict[str, Any]
+Line = dict[str, Any]  # of the recipe's table
+SIMULATIONS = {"rooms": Rooms, "speakers": Speakers}  # tests that make their own audio
 
 
 def folder_for(out: Path, name: str, settings: Any) -> Path:
@@ -43,6 +48,9 @@ class Test:
     gains: Iterable[str] = ()  # metrics to show as the gain over the noisy input
     by_folder: bool = False  # a row for each folder directly inside `noisy`
     atoms: bool = False  # also compare the atoms learnt from `noisy` with those from `clean`
+    transcripts: str | None = None  # these three are as for `torchse evaluate`
+    asr: str | None = None
+    language: str | None = None
 
 
 class Steps:
@@ -52,20 +60,27 @@ class Steps:
         self.recipe, self.out, self.device = recipe, out, device
         self.seed, self.failed = recipe.get("seed", 0), False
         self.folders: dict[str, Path] = {}
+        self.scores: dict[str, list[Row]] = defaultdict(list)  # each system's, by file
 
-    def run(self) -> list[Row]:
+    def run(self) -> list[Line]:
         mixes, models, systems = (self._named(section) for section in ("mix", "train", "systems"))
         require(bool(mixes or models or systems), "a recipe needs `mix`, `train` or `systems`")
-        test = _checked(Test, "test", self.recipe.get("test")) if systems else None
-        if test:
-            metric_names([*test.metrics, *test.gains])
+        kind = next((kind for kind in SIMULATIONS if kind in self.recipe), "test")
+        test = (
+            _checked(SIMULATIONS.get(kind, Test), kind, self.recipe.get(kind)) if systems else None
+        )
+        if isinstance(test, Test):
+            metric_names([*test.metrics, *test.gains], bool(test.transcripts))
         for name, step in mixes.items():
             self._mix(name, step)
         for name, step in models.items():
             self._train(name, self._with_model(name, step))
         if test is None or not processes.is_first():
             return []
-        return list(self._test(test, {n: self._with_model(n, step) for n, step in systems.items()}))
+        systems = {name: self._with_model(name, step) for name, step in systems.items()}
+        return list(
+            self._test(test, systems) if kind == "test" else self._simulate(kind, test, systems)
+        )
 
     def _named(self, section: str) -> dict[str, dict[str, Any]]:
         steps = self.recipe.get(section) or {}
@@ -90,14 +105,17 @@ class Steps:
                 settings[key] = str(self.folders[value])
         return settings
 
-    def _mix(self, name: str, step: dict[str, Any]) -> None:
-        mix = _checked(mixtures.Mix, name, step)
-        if isinstance(mix.noise, Mapping):
-            noises = {kind: self._path(path).absolute() for kind, path in mix.noise.items()}
+    def _located(self, step: Any) -> Any:
+        """A step with absolute paths for its speech and its noises."""
+        if isinstance(step.noise, Mapping):
+            noises = {kind: self._path(path).absolute() for kind, path in step.noise.items()}
         else:  # a folder, in which each recording is a noise
-            found = find_recordings(self._path(mix.noise).absolute())
+            found = find_recordings(self._path(step.noise).absolute())
             noises = {r.name.rpartition(".")[0].replace("/", "-"): r.path for r in found}
-        mix = dataclasses.replace(mix, speech=self._path(mix.speech).absolute(), noise=noises)
+        return dataclasses.replace(step, speech=self._path(step.speech).absolute(), noise=noises)
+
+    def _mix(self, name: str, step: dict[str, Any]) -> None:
+        mix = self._located(_checked(mixtures.Mix, name, step))
         folder = self.folders[name] = folder_for(self.out, name, [mix, self.seed])
         if not (folder / mixtures.DONE).exists():
             mix.write(folder, self.seed)
@@ -110,48 +128,83 @@ class Steps:
         settings.setdefault("cache", str(self.out / "cache"))
         train(settings.pop("model"), sources, folder, settings, self.device)
 
-    def _test(self, test: Test, systems: Mapping[str, dict[str, Any]]) -> Iterator[Row]:
+    def _simulate(
+        self, kind: str, test: Any, systems: Mapping[str, dict[str, Any]]
+    ) -> Iterator[Line]:
+        require(
+            not any("strength" in step for step in systems.values()), f"`{kind}` takes no strength"
+        )
+        test, models = self._located(test), {name: _load(step) for name, step in systems.items()}
+        for system, row in test.run(
+            models, folder_for(self.out, kind, [test, systems, self.seed]), self.seed
+        ):
+            self.scores[system].append(row)
+        for group, by_system in self._groups(by_folder=True).items():
+            for system, rows in by_system.items():
+                metrics = dict.fromkeys(metric for row in rows for metric in row.scores)
+                means = {metric: mean(rows, metric) for metric in metrics}
+                yield {"set": group, "system": system} | means | {"files": len(rows)}
+
+    def _test(self, test: Test, systems: Mapping[str, dict[str, Any]]) -> Iterator[Line]:
         noisy, clean = self._path(test.noisy), self._path(test.clean)
         models = {name: _load(step) for name, step in systems.items()}  # mistakes show at once
-        before = self._score(test, clean, noisy, folder_for(self.out, INPUT, [noisy, clean]))
-        scores = {INPUT: before}
-        for name, step in systems.items():
-            folder, strength = (
-                folder_for(self.out, name, [step, noisy, clean]),
-                step.get("strength", 1.0),
-            )
-            summary = enhance_files(
-                noisy, folder / "audio", models[name], strength, self.device, overwrite=True
-            )
-            self.failed |= bool(summary.failures)
-            scores[name] = self._score(test, clean, folder / "audio", folder)
-            for group, row in scores[name].items() if test.atoms else ():
-                if models[name].stages[0].name() == "scrnmf":
-                    row["atom_similarity"] = _atoms(
-                        models[name], noisy / group, clean, folder / group
-                    )
-        for group, inputs in sorted(before.items(), key=lambda item: _natural(item[0])):
-            for name, by_group in scores.items():
-                row = dict(by_group.get(group, {}))
+        words = (
+            WordErrors(self._path(test.transcripts), test.asr, test.language, self.device)
+            if test.transcripts
+            else None
+        )
+        metrics = metric_names([*test.metrics, *test.gains], bool(words))
+        folders = {
+            name: folder_for(self.out, name, [systems.get(name), noisy, clean])
+            for name in (INPUT, *systems)
+        }
+        for name, folder in folders.items():
+            if name != INPUT:
+                strength = systems[name].get("strength", 1.0)
+                summary = enhance_files(
+                    noisy, folder / "audio", models[name], strength, self.device, overwrite=True
+                )
+                self.failed |= bool(summary.failures)
+            audio = noisy if name == INPUT else folder / "audio"
+            evaluation = evaluate(clean, audio, metrics=metrics, word_errors=words)
+            write_scores(evaluation, folder)
+            self.failed |= evaluation.failed
+            self.scores[name] = evaluation.rows
+        clean_atoms = functools.cache(lambda name: learn_atoms(models[name], clean))
+        for group, by_system in self._groups(test.by_folder).items():
+            for name, rows in by_system.items():
+                line: Line = ({"set": group} if test.by_folder else {}) | {"system": name}
+                line |= {m: mean(rows, m) for m in metrics if m not in test.gains}
+                line["files"] = min(sum(metric in row.scores for row in rows) for metric in metrics)
                 for metric in test.gains:
-                    ours, theirs = row.pop(metric, None), inputs[metric]
-                    row[f"{metric}_gain"] = None if None in (ours, theirs) else ours - theirs
-                yield ({"set": group} if test.by_folder else {}) | {"system": name} | row
+                    ours, theirs = (
+                        mean(by_system.get(system, []), metric) for system in (name, INPUT)
+                    )
+                    line[f"{metric}_gain"] = (
+                        None if ours is None or theirs is None else ours - theirs
+                    )
+                if test.atoms and name != INPUT and models[name].stages[0].name() == "scrnmf":
+                    learnt = {
+                        "noisy": learn_atoms(models[name], noisy / group),
+                        "clean": clean_atoms(name),
+                    }
+                    for source, atoms in learnt.items():
+                        save_atoms(
+                            atoms,
+                            models[name].sample_rate,
+                            folders[name] / group / f"{source}_atoms",
+                        )
+                    line["atom_similarity"] = similarity(*learnt.values())
+                yield line
 
-    def _score(self, test: Test, clean: Path, estimate: Path, folder: Path) -> dict[str, Row]:
-        """The means of each group of files, and the fewest files behind any of them."""
-        evaluation = evaluate(clean, estimate, metrics=[*test.metrics, *test.gains])
-        write_report(evaluation, folder)
-        self.failed |= evaluation.failed
-        groups = defaultdict(list)
-        for row in evaluation.rows:
-            is_grouped = test.by_folder and "/" in row.file
-            groups[row.file.partition("/")[0] if is_grouped else ""].append(row)
-        means = {}
-        for group, rows in groups.items():
-            summary = dataclasses.replace(evaluation, rows=rows).summary()
-            means[group] = summary["mean"] | {"files": min(summary["count"].values())}
-        return means
+    def _groups(self, by_folder: bool) -> dict[str, dict[str, list[Row]]]:
+        """The rows by top-level folder, and then by system."""
+        groups = defaultdict[str, dict[str, list[Row]]](dict)
+        for system, rows in self.scores.items():
+            for row in rows:
+                group = row.file.partition("/")[0] if by_folder and "/" in row.file else ""
+                groups[group].setdefault(system, []).append(row)
+        return {group: groups[group] for group in sorted(groups, key=natural)}
 
 
 def _checked(kind: Any, name: str, settings: Any) -> Any:
@@ -164,17 +217,5 @@ def _checked(kind: Any, name: str, settings: Any) -> Any:
     return kind(**settings)
 
 
-def _natural(name: str) -> list[Any]:
-    """A sort key that puts 5dB before 10dB."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def _load(step: Mapping[str, Any]) -> Enhancer:
     return load(step["model"], **{k: v for k, v in step.items() if k not in ("model", "strength")})
-
-
-def _atoms(model: Enhancer, noisy: Path, clean: Path, out: Path) -> float:
-    learnt = {"noisy": learn_atoms(model, noisy), "clean": learn_atoms(model, clean)}
-    for name, atoms in learnt.items():
-        save_atoms(atoms, model.sample_rate, out / f"{name}_atoms")
-    return similarity(*learnt.values())

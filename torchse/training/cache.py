@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from torchse.audio.listing import Recording, find_recordings
+from torchse.audio.listing import Recording, find_recordings, group_names
 from torchse.audio.pairing import References
-from torchse.audio.reading import read_audio, resample
+from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
 from torchse.errors import AudioError, require
-from torchse.system import atomic, usable_cores
+from torchse.system import atomic, remove_unfinished, usable_cores
 from torchse.training.corpus import Clip, Corpus
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,9 @@ def _cached(items: Sequence[Tracks], sample_rate: int, cache: Path) -> Corpus:
 
 
 def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path) -> None:
-    groups = _groups([tracks[-1].name for tracks in items])  # by the clean half of a pair
+    groups = group_names([tracks[-1].name for tracks in items])  # by the clean half of a pair
     clips, start, cores = [], 0, usable_cores()
+    remove_unfinished(samples)
     with atomic(samples) as part, part.open("wb") as file, ThreadPoolExecutor(cores) as pool:
         # A few files at a time, since `map` would run ahead and hold the corpus in memory.
         decoded = itertools.chain.from_iterable(
@@ -73,13 +74,6 @@ def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path
         part.write_text(json.dumps(clips))
 
 
-def _groups(names: Sequence[str]) -> list[str]:
-    """The first part of the paths in which they differ: a speaker's folder, or else the file."""
-    paths = [name.split("/") for name in names]
-    shared = len(os.path.commonprefix(paths))
-    return [parts[min(shared, len(parts) - 1)] for parts in paths]
-
-
 def _decode(tracks: Tracks, sample_rate: int) -> np.ndarray | None:
     """`(time, track)` in float16 with a peak of 1, from each recording's loudest channel."""
     try:
@@ -89,7 +83,7 @@ def _decode(tracks: Tracks, sample_rate: int) -> np.ndarray | None:
             channel = int(audio.std(1).argmax()) if channel is None else channel
             waves.append(resample(audio[None, min(channel, len(audio) - 1)], rate, sample_rate)[0])
         shortest = min(map(len, waves))
-        if max(map(len, waves)) - shortest > 0.1 * sample_rate:
+        if max(map(len, waves)) - shortest > LENGTH_TOLERANCE * sample_rate:
             raise AudioError("it differs in length from its clean reference")
         stacked = np.stack([wave[:shortest] for wave in waves], axis=1)
         if not stacked.any():

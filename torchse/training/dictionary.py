@@ -1,5 +1,6 @@
 """Learning a dictionary in mini-batches, from running sums of the update's two halves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,12 @@ from tqdm import trange
 
 from torchse.dsp.stft import power
 from torchse.enhancer import Enhancer
-from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, normalised
+from torchse.methods.nmf import FLOOR, NMF, Factors, Slopes, divergence, normalised
 from torchse.methods.noise import above_rumble
 from torchse.training.corpus import Corpus
 
 FIRST_BATCHES = 4  # factorised together, to give the atoms their start
+RECORD_EVERY = 5
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ def learn_dictionary(
     nmf: NMF,
     settings: DictionarySettings,
     device: torch.device,
+    record: Callable[[float, int], None] = lambda loss, step: None,
 ) -> Tensor:
-    """Atoms `(atom, bin)` for the magnitude spectra that `model` sees."""
+    """Atoms `(atom, bin)` for the magnitude spectra that `model` sees. Each batch is new to the
+    atoms, so the divergence that is recorded is also a validation.
+    """
     rng = np.random.default_rng(settings.seed)
     samples = max(round(settings.crop_seconds * corpus.sample_rate), 2 * model.framing.n_fft)
 
@@ -55,11 +60,13 @@ def learn_dictionary(
     atoms = normalised(first.atoms)
     prior = None if first.prior is None else first.prior / FIRST_BATCHES
     down, up = torch.zeros_like(atoms), torch.zeros_like(atoms)
-    for _ in trange(settings.steps, unit="step", disable=None):
+    for step in trange(settings.steps, unit="step", disable=None):
         data = batch()
         penalty = nmf.penalty(data, data.mean()) if nmf.sparsity else None
         factors = Factors(Factors.even(data, atoms), atoms, penalty=penalty, prior=prior)
         factors.fit(data, nmf.beta, settings.iterations)
+        if step % RECORD_EVERY == 0:
+            record(divergence(data, factors.model(), nmf.beta).item() / data.numel(), step)
         factors.free = len(atoms)
         new_down, new_up = factors.atom_statistics(Slopes.of(data, factors.model(), nmf.beta))
         down, up = settings.forgetting * down + new_down, settings.forgetting * up + new_up

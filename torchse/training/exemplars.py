@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from torchse.dsp.masked import rms
 from torchse.enhancer import Enhancer
 from torchse.methods.lle import LLE, nearest
 from torchse.training.loop import Batches
@@ -47,7 +48,7 @@ def collect_exemplars(
 
 def _frames(model: Enhancer, index: int, noisy: Tensor, clean: Tensor) -> Tensor:
     """`(frame, 2, feature)`: sources and targets, at the level at which a stage sees them."""
-    level = noisy.square().mean(1, keepdim=True).sqrt().clamp_min(1e-9)
+    level = rms(noisy).clamp_min(1e-9)
     mixed, target = model.analyse(noisy / level), model.analyse(clean / level)
     estimate, valid = mixed, torch.ones_like(mixed.real[..., :1])
     for stage in model.stages[:index]:

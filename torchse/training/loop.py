@@ -110,7 +110,8 @@ class Trainer:
     def _terms(self, noisy: Tensor, clean: Tensor) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, torch.bfloat16, self.half):
             estimate = self.model(noisy)
-        return self.objective(estimate, clean, noisy)
+        heard = noisy[:, self.model.reference] if self.model.is_array else noisy
+        return self.objective(estimate, clean, heard)
 
     def step(self, training: Batches) -> dict[str, Tensor]:
         s, step = self.settings, self.progress.step

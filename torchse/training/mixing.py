@@ -14,6 +14,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from torchse.dsp.masked import rms
 from torchse.errors import require
 from torchse.training.corpus import Corpus
 
@@ -38,6 +39,8 @@ class MixSettings:
     second_noise: float
     fluctuating: float
     reverberant: float
+    direct_db: Sequence[float]
+    microphones: int
     telephone: float
     faint_noise: float
     speech_alone: float
@@ -48,9 +51,11 @@ class MixSettings:
             if name.endswith("_speeds"):
                 fits = bool(value) and all(_is_number(v) and 0.25 <= v <= 4 for v in value)
                 require(fits, f"data.{name} must list speeds from 0.25 to 4")
-            elif name in ("snr_db", "level_db"):
+            elif name in ("snr_db", "level_db", "direct_db"):
                 fits = len(value) == 2 and all(map(_is_number, value)) and value[0] <= value[1]
                 require(fits, f"data.{name} must be [lowest, highest]")
+            elif name == "microphones":
+                require(2 <= value <= 64, "data.microphones must be from 2 to 64")
             else:
                 most = 600 if name == "seconds" or name.endswith("_db") else 1
                 require(0 <= value <= most, f"data.{name} must be from 0 to {most}")
@@ -78,7 +83,7 @@ class Mixer:
         noise = self._spectra(size, rng, noise=True) * self._equaliser(size, rng, s.noise_eq_db)
         speech *= self._treble(size, rng)
         for row in np.flatnonzero(rng.random(size) < s.reverberant):
-            speech[row] *= self._room(rng, direct_db=rng.uniform(0, 15))
+            speech[row] *= self.room(rng, rng.uniform(s.direct_db[0], s.direct_db[1]))[0]
         for row in np.flatnonzero(rng.random(size) < s.telephone):
             line = self._telephone(rng)
             speech[row] *= line
@@ -140,12 +145,12 @@ class Mixer:
         corner = self._tensor(rng.uniform(4000, 7000, (size, 1)))
         return torch.exp(self._tensor(lift) * torch.sigmoid((self.hertz - corner) / 500))
 
-    def _room(self, rng: Generator, direct_db: float) -> Tensor:
-        """The frequency response of a direct path and an exponentially decaying diffuse tail."""
+    def room(self, rng: Generator, direct_db: float, channels: int = 1) -> Tensor:
+        """`(channel, bin)` responses: a direct path, and an exponentially decaying diffuse tail."""
         taps = min(self.samples, round(rng.uniform(0.15, 0.8) * self.rate))
-        response = rng.standard_normal(taps) * np.logspace(0, -3, taps)
-        response *= 10 ** (-direct_db / 20) / np.linalg.norm(response)
-        response[0] = 1
+        response = rng.standard_normal((channels, taps)) * np.logspace(0, -3, taps)
+        response *= 10 ** (-direct_db / 20) / np.linalg.norm(response, axis=1, keepdims=True)
+        response[:, 0] = 1
         return torch.fft.rfft(self._tensor(response), self.samples)
 
     def _telephone(self, rng: Generator) -> Tensor:
@@ -173,7 +178,7 @@ def _is_number(value: object) -> bool:
 
 
 def _rms(waves: Tensor) -> Tensor:
-    return waves.norm(dim=-1, keepdim=True).clamp_min(1e-9) / waves.shape[-1] ** 0.5
+    return rms(waves).clamp_min(1e-12)
 
 
 def _unit(crop: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ POSITIVE = ["steps", "minutes", "batch_size", "batches", "lr", "decay_share", "v
 POSITIVE += ["validation_clips", "validation_share", "count", "frames_each"]
 PRESETS = {"nmf": "nmf", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
 PRESETS |= {"enmf_hnm": "dictionary", "ddae_dl": "exemplars", "ddae_ldc": "exemplars"}
+PRESETS |= dict.fromkeys(["mvdr", "mcwf", "pmwf", "pmwf_guided"], "array")
 
 
 def resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -35,13 +36,14 @@ def resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[
     if plan["method"] != "dictionary":
         plan["data"] = config.read_yaml(CONF / "data" / "mixed.yaml") | plan.get("data", {})
     known, model_settings = config.flatten(plan), {}
+    of_the_model = _model_settings(model)
     for key, value in config.flatten(settings).items():
         group, _, leaf = key.rpartition(".")
         if key in known:
             check_kind(key, value, known[key])
             (plan[group] if group else plan)[leaf] = value
-        elif group in plan or not _is_model_setting(model, key.removeprefix("model.")):
-            raise unknown("setting", key, [*known, *_model_settings(model)])
+        elif group in plan or leaf not in of_the_model:
+            raise unknown("setting", key, [*known, *of_the_model])
         else:
             model_settings[key.removeprefix("model.")] = value
     for key in POSITIVE:
@@ -54,10 +56,6 @@ def resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[
 def _model_settings(model: str) -> set[str]:
     stages = load(model, weights=None).stages
     return {"weights", *vars(stages[0].framing)}.union(*(stage.defaults() for stage in stages))
-
-
-def _is_model_setting(model: str, key: str) -> bool:
-    return key.rpartition(".")[2] in _model_settings(model)
 
 
 def claim(out: Path, record: dict[str, Any]) -> None:

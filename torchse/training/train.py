@@ -1,5 +1,6 @@
 """`torchse train`: from a model, corpora and settings to a folder that works as a model."""
 
+import functools
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,21 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.tensorboard import SummaryWriter
 
 from torchse import checkpoint
 from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
-from torchse.errors import require, unknown
+from torchse.errors import require, require_path, unknown
 from torchse.methods.lle import LLE
 from torchse.methods.separation import SeparationStage
 from torchse.models import load
 from torchse.training import processes
+from torchse.training.arrays import ArrayMixer
 from torchse.training.cache import cached_corpus, cached_pairs
 from torchse.training.corpus import Corpus
 from torchse.training.dictionary import DictionarySettings, learn_dictionary
 from torchse.training.exemplars import ExemplarSettings, collect_exemplars
 from torchse.training.loop import Batches, LoopSettings, Trainer
 from torchse.training.mixing import Mixer, MixSettings, Pairs
+from torchse.training.pictures import draw_run
 from torchse.training.plan import claim, pick, resolve
 
 log = logging.getLogger(__name__)
@@ -51,7 +55,7 @@ def train(
     and of `data` change it, and all others are the model's."""
     plan, model_settings = resolve(model, dict(settings or {}))
     for path in sources.given().values():
-        require(path.exists(), f"no such file or folder: {path}")
+        require_path(path)
     chosen, description = choose_device(device)
     with processes.joined(chosen) as chosen, torch.random.fork_rng(devices=[]):
         torch.manual_seed(plan["seed"])
@@ -69,6 +73,8 @@ def train(
             claim(out, record)
         if is_shared or not (out / checkpoint.FILE_NAME).exists():
             run[plan["method"]](enhancer, sources, out, plan, chosen)
+    if processes.is_first():
+        draw_run(out)
     log.info("trained model: %s", out)
 
 
@@ -121,9 +127,17 @@ def _fit_dictionaries(
         require(plan["atoms"][source] > 0, f"atoms.{source} must be positive")
         for stage in stages:
             nmf, settings = stage.factoriser(plan["atoms"][source]), pick(DictionarySettings, plan)
-            atoms = learn_dictionary(
-                corpus.without(_holdout(plan)), source == "speech", model, nmf, settings, device
-            )
+            with SummaryWriter(out / "logs") as board:
+                record = functools.partial(board.add_scalar, f"train/{source} divergence")
+                atoms = learn_dictionary(
+                    corpus.without(_holdout(plan)),
+                    source == "speech",
+                    model,
+                    nmf,
+                    settings,
+                    device,
+                    record,
+                )
             stage.set_atoms(source, atoms.cpu())
     checkpoint.save(model, out)
 
@@ -132,6 +146,7 @@ def _collect(
     model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any], device: torch.device
 ) -> None:
     _require_mixtures(sources)
+    require(not model.is_array, "exemplars are collected after single-channel stages")
     index = next((i for i, stage in enumerate(model.stages) if isinstance(stage, LLE)), -1)
     require(index >= 0, "the model has no LLE post-filter")
     if plan["front_end"]:
@@ -143,7 +158,7 @@ def _collect(
     if plan["only"]:
         speakers = "pairs" if "pairs" in corpora else "speech"
         corpora[speakers] = corpora[speakers].only(set(map(str, plan["only"])))
-    batches = _batches(corpora, plan, device)
+    batches = _batches(model, corpora, plan, device)
     collect_exemplars(model.to(device).eval(), index, batches, pick(ExemplarSettings, plan))
     checkpoint.save(model, out)
 
@@ -162,7 +177,7 @@ def _descend(
     training, validation = {}, {}
     for name, corpus in _corpora(model, sources, out, plan).items():
         training[name], validation[name] = corpus.split(_holdout(plan), plan["validation_share"])
-    trainer.run(_batches(training, plan, device), _batches(validation, plan, device))
+    trainer.run(*(_batches(model, part, plan, device) for part in (training, validation)))
 
 
 def _require_mixtures(sources: Sources) -> None:
@@ -173,8 +188,10 @@ def _require_mixtures(sources: Sources) -> None:
 
 
 def _batches(
-    corpora: Mapping[str, Corpus], plan: Mapping[str, Any], device: torch.device
+    model: Enhancer, corpora: Mapping[str, Corpus], plan: Mapping[str, Any], device: torch.device
 ) -> Batches:
     if "pairs" in corpora:
+        require(not model.is_array, "an array model trains on --speech with --noise")
         return Pairs(corpora["pairs"], plan["data"]["seconds"], device)
-    return Mixer(corpora["speech"], corpora["noise"], pick(MixSettings, plan["data"]), device)
+    mixer = Mixer(corpora["speech"], corpora["noise"], pick(MixSettings, plan["data"]), device)
+    return ArrayMixer(mixer, model.reference) if model.is_array else mixer

@@ -1,0 +1,37 @@
+"""Training examples for array models: single-channel mixtures, placed in a simple room."""
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from torchse.dsp.masked import rms
+from torchse.training.mixing import Mixer
+
+LONGEST_DELAY = 0.0005  # s between microphones: an array 17 cm across
+
+
+class ArrayMixer:
+    """Batches of `(batch, channel, time)` mixtures, and the speech at the reference microphone.
+
+    The speech and the noise each reach every microphone by a direct path and a diffuse tail.
+    """
+
+    def __init__(self, mixer: Mixer, reference: int) -> None:
+        self.mixer, self.reference = mixer, reference
+
+    def __call__(self, size: int, rng: Generator) -> tuple[Tensor, Tensor]:
+        noisy, clean = self.mixer(size, rng)
+        channels = max(self.mixer.settings.microphones, self.reference + 1)
+        speech, noise = (self._place(source, channels, rng) for source in (clean, noisy - clean))
+        return speech + noise, speech[:, self.reference]
+
+    def _place(self, source: Tensor, channels: int, rng: Generator) -> Tensor:
+        mixer, (low, high) = self.mixer, self.mixer.settings.direct_db
+        rooms = [mixer.room(rng, rng.uniform(low, high), channels) for _ in source]
+        delays = rng.uniform(0, LONGEST_DELAY, (len(source), channels, 1))
+        phases = torch.from_numpy(-2 * np.pi * delays).to(source) * mixer.hertz
+        images = torch.fft.irfft(
+            torch.fft.rfft(source)[:, None] * torch.stack(rooms) * torch.exp(1j * phases)
+        )
+        return images * (rms(source) / rms(images[:, self.reference]).clamp_min(1e-12))[:, None]
