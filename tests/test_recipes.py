@@ -1,7 +1,9 @@
 import csv
+import shutil
 
 import pytest
 import yaml
+from signals import noise, save
 
 from torchse import config
 from torchse.paths import RECIPES
@@ -100,3 +102,25 @@ def test_the_scrnmf_paper_compares_atoms(cli, corpora, tmp_path):
     cli("run", "paper_scrnmf", "--out", tmp_path, *folders, "test.metrics=[snr]")
     rows = {row["system"]: row["atom_similarity"] for row in results(tmp_path)}
     assert 0 < float(rows["plain"]) < 1 and 0 < float(rows["scrnmf"]) < 1 and rows["wiener"] == ""
+
+
+def test_keys_that_share_a_name_with_a_folder_are_still_values(cli, corpora, tmp_path):
+    (tmp_path / "noisy").mkdir()
+    recipe = shutil.copy(RECIPES / "compare.yaml", tmp_path)
+    settings = f"noisy={corpora}/noisy", f"clean={corpora}/clean", "--out", tmp_path / "results"
+    printed = cli("run", recipe, *settings, "model=wiener,nmf", "--multirun")
+    assert "| wiener " in printed and "| nmf " in printed
+    (page,) = tmp_path.glob("results/sweep-*/report.html")
+    assert "enhanced (model=nmf)" in page.read_text("utf-8")
+    assert "did you mean 'model'" in cli("run", recipe, *settings, "modle=nmf", status=2)
+
+
+def test_the_four_filters_in_simulated_rooms(cli, corpora, tmp_path):
+    for kind in ("babble", "pink"):
+        save(tmp_path / f"{kind}.flac", noise(3))
+    settings = f"speech={corpora}/speech", f"noisex={tmp_path}", "rooms.count=1", "rooms.seconds=4"
+    assert "11.850" in cli("run", "paper_pmwf", *settings, "--out", tmp_path)
+    (table,) = tmp_path.glob("run-*/results.csv")
+    gains = [row["sinr_gain"] for row in csv.DictReader(table.read_text().splitlines())]
+    assert len(gains) == 12 and min(float(gain) for gain in gains if gain) > 5
+    assert "data:audio/mpeg" in table.with_name("report.html").read_text("utf-8")

@@ -1,5 +1,6 @@
 """YAML files and `key=value` overrides. Hydra is slow to import, so it loads only when needed."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -8,17 +9,17 @@ from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, OmegaConfBaseException
 
-from torchse.errors import UsageError, one_line, require
+from torchse.errors import UsageError, one_line, require, unknown
 from torchse.paths import CONF
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, resolve: bool = True) -> Any:
     """Plain data, read by OmegaConf's rules, under which `1e-3` is a number."""
     try:
         with path.open("rb") as file:
-            return OmegaConf.to_container(OmegaConf.load(file), resolve=True)
+            return OmegaConf.to_container(OmegaConf.load(file), resolve=resolve)
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise UsageError(f"can't read {path}: {one_line(error)}") from error
 
@@ -69,6 +70,25 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _split(path: Path, overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The overrides that only set a value, and the rest.
+
+    Hydra would take `speech=x` for a choice in a group whenever a folder has the name `speech`.
+    """
+    content = read_yaml(path, resolve=False)
+    defaults = content.get("defaults", []) if isinstance(content, dict) else []
+    groups = {
+        key.split()[-1].lstrip("/") for item in defaults if isinstance(item, dict) for key in item
+    }
+    values, rest = {}, []
+    for text, override in zip(overrides, parse_overrides(overrides), strict=True):
+        if re.match(r"[\w.]+=", text) and override.key_or_group not in groups:
+            values[override.key_or_group] = override.value()
+        else:
+            rest.append(text)
+    return values, rest
+
+
 def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
     """A YAML file with Hydra's defaults and overrides applied. It may use the groups in `conf/`."""
     import hydra
@@ -76,16 +96,26 @@ def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
 
     folders = (f"file://{folder}".replace("'", "\\'") for folder in (path.parent.absolute(), CONF))
     search = "hydra.searchpath=['{}','{}']".format(*folders)
+    values, for_hydra = _split(path, list(overrides))
     try:
         with tempfile.TemporaryDirectory() as folder:
             # Hydra takes only names that end in .yaml, so it gets a copy, and the siblings by path.
             shutil.copyfile(path, Path(folder) / "__main__.yaml")
             with hydra.initialize_config_dir(folder, version_base="1.3"):
-                config = hydra.compose("__main__", [*overrides, search])
+                config = hydra.compose("__main__", [*for_hydra, search])
+        for key, value in values.items():
+            try:
+                OmegaConf.update(config, key, value)
+            except ConfigAttributeError:
+                raise unknown(
+                    "setting", key, flatten(cast(Any, OmegaConf.to_container(config)))
+                ) from None
         settings = OmegaConf.to_container(config, resolve=False)
         missing = [key for key, value in flatten(cast(Any, settings)).items() if value == "???"]
         if not missing:
             return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    except UsageError:
+        raise
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         raise UsageError(f"in {path}: {one_line(error)}") from error
     raise UsageError(f"give a value for {' and '.join(missing)}, as in {missing[0]}=...")

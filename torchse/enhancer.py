@@ -83,7 +83,9 @@ class Enhancer(nn.Module):
     def cascade(self, wave: Tensor, lengths: Tensor, carry: Carry | None = None) -> Tensor:
         """`forward`, for input that is 0 past `lengths` and whose microphones are in order."""
         estimate = wave[:, 0] if self.is_array else wave
-        for is_array, run in itertools.groupby(self.stages, lambda s: isinstance(s, ArrayStage)):
+        for is_array, run in itertools.groupby(
+            list(self.stages), key=lambda s: isinstance(s, ArrayStage)
+        ):
             if is_array:
                 for stage in run:
                     estimate = _masked(stage(wave, estimate, lengths, carry), lengths)

@@ -57,11 +57,8 @@ def two_nodes(folder):
     with cluster.privately() as options:
         from ray.cluster_utils import Cluster
 
-        shared = {"num_cpus": 1, "object_store_memory": 2**28}
-        nodes = Cluster(
-            True,
-            head_node_args=shared | {"include_dashboard": False, "temp_dir": options["_temp_dir"]},
-        )
+        shared = options | {"num_cpus": 1}
+        nodes = Cluster(True, head_node_args=shared)
         second = nodes.add_node(**shared)
         with subprocess.Popen(
             command(folder / "in", out, "--ray", nodes.address, model="default")

@@ -30,17 +30,17 @@ def privately() -> Iterator[dict[str, Any]]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
     }
     with (
-        mock.patch.dict(os.environ, environment),
+        # Its sockets need a short path.
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
+        mock.patch.dict(os.environ, environment, RAY_TMPDIR=folder),
         # Even with both turned off, the dashboard's process starts for the usage statistics, and
         # asks the cloud's metadata address where it is. No option stops that.
         mock.patch("ray._private.node.Node.start_api_server"),
-        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
     ):
         yield {
             "include_dashboard": False,
             "object_store_memory": 2**28,  # only names pass through it
             "resources": {"TPU": 0},  # finding one would ask that address too
-            "_temp_dir": folder,  # a short path, for its sockets
         }
 
 
