@@ -40,9 +40,10 @@ def score(root: Path, name: str, model: str) -> str:
 
 
 if __name__ == "__main__":
+    single = [name for name in options("model") if not torchse.load(name).is_array]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
-    parser.add_argument("--models", nargs="+", default=["input", *options("model")])
+    parser.add_argument("--models", nargs="+", default=["input", *single])
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
     args = parser.parse_args()
     rows = [[m, *(score(args.root, name, m) for name in args.sets)] for m in args.models]

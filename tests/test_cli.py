@@ -4,9 +4,10 @@ import sys
 import pytest
 import soundfile
 import torch
-from signals import MODELS, level_db
+from signals import MODELS, level_db, noisy, save
 
 from torchse import devices
+from torchse.cli.arguments import parse
 
 
 def test_help_does_not_import_torch():
@@ -54,3 +55,32 @@ def test_an_unused_gpu_is_explained(monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
     monkeypatch.setattr(devices, "_gpu_is_visible", lambda: True)
     assert "built without CUDA" in devices.choose_device()[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["enhance", "noisey/take.wav", "out"], "did you mean noisy/Take.wav?"),
+        (["enhance", "noisy", "out", "-m", "weiner"], "did you mean 'wiener'?"),
+        (["enhance", "noisy", "out", "-m", "wiener", "floor_bd=-3"], "did you mean 'floor_db'?"),
+        (["enhance", "noisy", "out", "--strenght=1"], "did you mean '--strength'?"),
+        (["train", "nmf", "--speech", "noise", "--out", "out"], "did you mean noisy?"),
+        (["run", "compair"], "did you mean 'compare'?"),
+        (["identify", "noisy", "noisy"], "speakers.safetensors"),
+    ],
+)
+def test_a_mistake_gets_the_nearest_name(cli, tmp_path, monkeypatch, arguments, hint):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "noisy/Take.wav", noisy(1))
+    printed = cli(*arguments, status=2)
+    assert hint in printed and printed.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["enhance", "evaluate", "train", "run", "enrol", "identify", "atoms", "models", "demo"]
+)
+def test_every_help_has_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit):
+        parse([name, "--help"])
+    example = capsys.readouterr().out.partition("example:")[2].split()
+    assert parse(example[1:]).command == name

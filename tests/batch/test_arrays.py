@@ -171,3 +171,16 @@ def test_a_batch_that_runs_out_of_memory_is_split():
     clips = [Clip(noise(1, seed=k)[None], 16000, False) for k in range(7)]
     results = Engine(torchse.Enhancer([Small()]), torch.device("cpu")).enhance(clips)
     np.testing.assert_allclose(results, [clip.audio for clip in clips], atol=1e-6)
+
+
+def test_threads_give_the_same_result_and_leave_the_callers_alone():
+    audio, before = noise(180).reshape(18, -1), torch.get_num_threads()
+    try:
+        results = []
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            results.append(torchse.enhance(audio, 16000, device="cpu"))
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_allclose(*results, atol=1e-6)

@@ -62,6 +62,7 @@ def listed(source):
         ),
         ("a.txt", "\t", table("\t", ending="\r\n").encode("utf-16")),
         ("a.tsv", "\t", table("\t", ending="\r").encode()),
+        ("a.csv", ",", table(",").replace("café", "cafe\u0301").encode()),
         ("a.csv", "|", table("|").encode()),
     ],
 )

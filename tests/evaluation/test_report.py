@@ -56,7 +56,7 @@ def test_what_was_removed_without_a_reference(cli, tmp_path, out):
     loud, hiss, silent = csv.DictReader((out / "report.csv").read_text("utf-8-sig").splitlines())
     assert loud["file"] == "'=loud.wav" and silent["removed_db"] == ""
     assert float(loud["noise_removed_db"]) == pytest.approx(20, abs=2)
-    assert float(loud["speech_lost_db"]) < 2 < 18 < float(hiss["speech_lost_db"])
+    assert float(loud["loud_removed_db"]) < 2 < 18 < float(hiss["loud_removed_db"])
     text = (out / "report.html").read_text()
     assert (
         text.partition("Most removed from the loud parts")[2]

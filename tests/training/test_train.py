@@ -157,3 +157,21 @@ def test_muon_evens_out_the_singular_values():
     )
     values = torch.linalg.svdvals(orthogonalise(matrix))
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+@pytest.mark.extras
+def test_pictures_of_the_curves_and_the_dictionaries(cli, corpora, tmp_path):
+    sources = "--speech", corpora / "speech", "--noise", corpora / "noise"
+    cli("train", "nmf", *sources, "--out", tmp_path / "nmf", "steps=6")
+    cli(
+        "train",
+        "ddae",
+        *sources,
+        "--out",
+        tmp_path / "ddae",
+        "steps=2",
+        "batch_size=2",
+        "validation_clips=2",
+    )
+    pictures = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*.png"))
+    assert pictures == ["ddae/curves.png", "nmf/curves.png", "nmf/dictionaries.png"]

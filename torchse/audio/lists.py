@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,9 +60,10 @@ class CorpusList:
     def locate(self, path: str) -> str:
         """An absolute path. A relative one starts from the list's folder or, if it is only there,
         from the root or the current folder."""
-        if path.startswith("/") and "\\" not in path:
+        if path.startswith("/") and path.isascii() and "\\" not in path:
             return os.path.normpath(path)
         spellings = [os.path.expanduser(path), path.replace("\\", "/")]
+        spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]  # macOS
         places = (os.path.join(base, spelling) for base in self._bases for spelling in spellings)
         missing = os.path.join(self._bases[0], spellings[0])
         return os.path.normpath(next(filter(os.path.exists, places), missing))

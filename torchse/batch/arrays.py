@@ -1,12 +1,17 @@
 """`torchse.enhance`: the batch engine for audio that is already in memory."""
 
+import contextlib
 import copy
 import functools
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from torchse.audio.reading import MAX_CHANNELS, check_finite, check_limits
@@ -49,12 +54,30 @@ def enhance(
     keep_some_freed_memory()
     chosen = choose_device(device)[0]
     engine = Engine(_model_on(chosen, model, settings), chosen, strength)
-    if isinstance(audio, np.ndarray):
-        return _enhance_array(engine, audio, int(sample_rate))
-    plain = audio.float() if audio.dtype == torch.bfloat16 else audio
-    return torch.from_numpy(_enhance_array(engine, plain.numpy(force=True), int(sample_rate))).to(
-        audio
-    )
+    with _spread(engine, math.prod(audio.shape) / sample_rate):
+        if isinstance(audio, np.ndarray):
+            return _enhance_array(engine, audio, int(sample_rate))
+        plain = (audio.float() if audio.dtype == torch.bfloat16 else audio).numpy(force=True)
+        return torch.from_numpy(_enhance_array(engine, plain, int(sample_rate))).to(audio)
+
+
+@contextlib.contextmanager
+def _spread(engine: Engine, seconds: float) -> Iterator[None]:
+    """Give each of PyTorch's threads whole batches, which scales better, if there are enough."""
+    threads = torch.get_num_threads()
+    is_serial = engine.device.type != "cpu" or engine.model.is_array
+    if is_serial or threads == 1 or seconds < 2 * threads * engine.batch_seconds:
+        yield
+        return
+    with ThreadPoolExecutor(threads, initializer=_work_alone) as pool:
+        engine.map, engine.threads = pool.map, threads
+        yield
+
+
+def _work_alone() -> None:
+    """Unlike `torch.set_num_threads`, this affects only the thread that calls it."""
+    torch.get_num_threads()  # or PyTorch would apply its own setting later
+    threadpool_limits(1, "openmp")
 
 
 def _model_on(device: torch.device, model: str | Path | Enhancer, settings: Any) -> Enhancer:

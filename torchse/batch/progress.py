@@ -1,7 +1,6 @@
 """Showing how far a job has come, and what it did."""
 
 import logging
-import sys
 import time
 
 from tqdm import tqdm
@@ -9,6 +8,8 @@ from tqdm import tqdm
 from torchse.batch.plan import Plan
 
 log = logging.getLogger(__name__)
+
+LOG_SECONDS = 30  # between lines of progress, where there is no terminal for a bar
 
 
 def counted(count: int, noun: str) -> str:
@@ -21,16 +22,16 @@ class Progress:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._start = plan, time.monotonic()
         self._shown: dict[int, float] = {}  # the bytes of unfinished files that the bar has
-        self._ended, self.seconds = 0, 0.0
+        self._ended, self.seconds, self._logged = 0, 0.0, self._start
         tqdm.monitor_interval = 0  # no thread, since workers are forked
         self._bar = tqdm(
             total=sum(item.size for item in plan.items.values()) + 1,
             bar_format="{percentage:3.0f}%|{bar}| {desc}, {remaining} left",
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            delay=0.2 if sys.stderr.isatty() else 5,
+            mininterval=0.2,
             miniters=0,
             smoothing=0,
             leave=False,
+            disable=None,
         )
 
     @property
@@ -47,9 +48,12 @@ class Progress:
             step = share * size
             self._shown[key] = self._shown.get(key, 0) + step
         self.seconds += seconds
-        files = f"{self._ended}/{len(self._plan.items)} files"
-        self._bar.set_description_str(f"{files}, {self.speed:.0f}x real time", refresh=False)
+        state = f"{self._ended}/{len(self._plan.items)} files, {self.speed:.0f}x real time"
+        self._bar.set_description_str(state, refresh=False)
         self._bar.update(step)
+        if self._bar.disable and time.monotonic() > self._logged + LOG_SECONDS:
+            self._logged = time.monotonic()
+            log.info("%s", state)
 
     def close(self) -> None:
         self._bar.close()

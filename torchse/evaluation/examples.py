@@ -40,7 +40,7 @@ def excerpt(versions: Mapping[str, Sequence[Path]]) -> Excerpt:
     waves, rate = [], 0
     for paths in versions.values():
         with open_recording(paths) as reader:
-            rate = rate or (16000 if reader.rate <= 16000 else 32000)
+            rate = rate or next((r for r in (8000, 16000) if reader.rate <= r), 32000)
             waves.append(
                 resample(reader.read(SEARCHED_SECONDS * reader.rate)[:1], reader.rate, rate)[0]
             )
@@ -79,7 +79,7 @@ def _picture(levels: np.ndarray) -> str:
 
 def _sound(wave: np.ndarray, rate: int) -> str:
     file = io.BytesIO()
-    quality = 0.65 if rate == 16000 else 0.9  # about 64 kbit/s
+    quality = {8000: 0.3, 16000: 0.65, 32000: 0.9}[rate]  # 48 to 64 kbit/s
     soundfile.write(
         file, wave, rate, format="MP3", compression_level=quality, bitrate_mode="CONSTANT"
     )

@@ -51,12 +51,12 @@ class WordErrors:
         is_english = (language or "en").lower() in ("en", "english")
         self.normalise = tokenizer.normalize if is_english else tokenizer.basic_normalize
 
-    def said(self, name: str) -> str:
+    def said(self, *names: str) -> str:
         """A file's transcript, with case, punctuation, numbers and spelling made uniform.
 
         Raises `LookupError` with the reason if there is none.
         """
-        if not (words := self.normalise(self.transcripts.of(name)).strip()):
+        if not (words := self.normalise(self.transcripts.of(*names)).strip()):
             raise LookupError("it is empty")
         return words
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 FRAME_SECONDS, QUIET_SHARE, LOUD_SHARE = 0.032, 0.2, 0.2
 MEASURES = {
     "noise_removed": "how far the input's quietest fifth was turned down",
-    "speech_lost": "the same for its loudest fifth",
+    "loud_removed": "the same for its loudest fifth",
     "removed": "the same for the whole file",
     "range_before": "the loudest fifth over the quietest in the input, a rough SNR",
     "range_after": "the same frames in the output",
@@ -75,7 +75,7 @@ def write_removal_report(summary: Summary, path: Path, workers: int | None) -> N
             Pick(
                 "Most removed from the loud parts",
                 "heavy noise, or speech taken for noise",
-                scores["speech_lost"],
+                scores["loud_removed"],
             ),
             Pick(
                 "Noisiest results", "the least range between loud and quiet", -scores["range_after"]

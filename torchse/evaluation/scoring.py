@@ -35,6 +35,7 @@ class Row:
     scores: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     error: str | None = None  # why nothing could be scored
+    reference_name: str = ""  # below its folder
     words: int = 0  # in its transcript
     heard: dict[str, str] = field(default_factory=dict)  # by the recogniser, in each version
 
@@ -131,18 +132,20 @@ def _pair(
     clean_index, noisy_index = References(references), References(inputs)
     unpaired: dict[str, dict[str, str]] = {"estimate": {}, "clean": {}, "noisy": {}}
 
-    def partner(source: Path, among: list[Recording], index: References, name: str) -> Path:
+    def partner(source: Path, among: list[Recording], index: References, name: str) -> Recording:
         are_files = is_single_file(source) and is_single_file(estimate)
-        return (among[0] if are_files else index.match(name)).path
+        return among[0] if are_files else index.match(name)
 
     rows = []
     for recording in estimates:
         role = "estimate"
         try:
             reference = partner(clean, references, clean_index, recording.name)
-            rows.append(Row(recording.name, reference, recording.path))
+            rows.append(
+                Row(recording.name, reference.path, recording.path, reference_name=reference.name)
+            )
             role = "noisy"
-            rows[-1].noisy = noisy and partner(noisy, inputs, noisy_index, recording.name)
+            rows[-1].noisy = noisy and partner(noisy, inputs, noisy_index, recording.name).path
         except LookupError as error:
             unpaired[role][recording.name] = str(error)
     require(bool(rows), f"no file in {estimate} pairs with one in {clean}")
@@ -184,7 +187,7 @@ def _add_word_errors(rows: list[Row], word_errors: WordErrors) -> None:
     versions = []
     for row in rows:
         try:
-            said = word_errors.said(row.file)
+            said = word_errors.said(row.reference_name, row.file)
         except LookupError as error:
             row.missing["wer"] = f"no transcript: {error}"
             continue

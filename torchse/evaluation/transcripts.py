@@ -25,9 +25,14 @@ class Transcripts:
         require(bool(self._texts), f"no transcripts in {source}")
         self._index = References(Recording(source, name) for name in self._texts)
 
-    def of(self, name: str) -> str:
-        """Raises `LookupError` with the reason if there isn't exactly one."""
-        return self._texts[self._index.match(name).name]
+    def of(self, name: str, *others: str) -> str:
+        """By the first of these names that has one. Raises `LookupError` with the reason."""
+        try:
+            return self._texts[self._index.match(name).name]
+        except LookupError:
+            if not others:
+                raise
+            return self.of(*others)
 
 
 def _entries(source: Path) -> Iterator[tuple[str, str]]:

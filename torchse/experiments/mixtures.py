@@ -45,8 +45,10 @@ class Mix:
         for name, noise in noises.items():
             write_wave(out / "noise" / f"{name}.wav", noise)
         rng = np.random.default_rng([seed, self.fold, self.other_folds])
+        are_unique = len({r.path.stem.casefold() for r in chosen}) == len(chosen)
         for number, recording in enumerate(chosen if self.snr_db else []):
-            clean, file = read_mono(recording.path, RATE), f"{number}-{recording.path.stem}.wav"
+            clean, file = read_mono(recording.path, RATE), f"{recording.path.stem}.wav"
+            file = file if are_unique else f"{number}-{file}"
             write_wave(out / "clean" / file, clean)
             for name, noise in noises.items():
                 for level in self.snr_db:

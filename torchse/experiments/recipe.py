@@ -45,6 +45,7 @@ class Results:
 
     def table(self) -> Table:
         columns = list(dict.fromkeys(key for row in self.rows for key in row))
+        columns.sort(key=lambda name: (name.startswith("paper_"), name == "files"))
         return [columns, *([row.get(column) for column in columns] for row in self.rows)]
 
 

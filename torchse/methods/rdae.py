@@ -53,7 +53,8 @@ class Local(nn.Conv2d):
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:  # type: ignore[override]
         if self.kernel_size[0] > 1:
-            x = x * valid[..., None].to(x.dtype)
+            mask = valid[..., None].to(x.dtype)
+            x = x * mask if x.requires_grad else x.mul_(mask)  # nothing reads the padding
         return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 # The rows of one filter's state, and the entries of its last row.
 FILTER, FORWARD, BACKWARD, GAIN, SCALARS = range(5)
-FORWARD_ENERGY, BACKWARD_ENERGY, LIKELIHOOD, AGE, POWER = range(5)
+FORWARD_ENERGY, BACKWARD_ENERGY, LIKELIHOOD, AGE, POWER, USUAL_POWER = range(6)
 
 # Without reference counts (`_nrt`), taking a view of an array is free.
 OPTIONS: dict[str, Any] = {
@@ -26,6 +26,12 @@ OPTIONS: dict[str, Any] = {
 }
 CAUTION = 30.0  # a start counts as this many samples for each tap
 POWER_RATE = 0.02  # of the outputs' short-term powers, per sample
+JUMP = 100.0  # over the usual power: what was heard before is then no guide to the step size
+
+
+@register_jitable
+def _is_sound(likelihood: float) -> bool:
+    return 0.5 < likelihood <= 1 + 1e-9
 
 
 @register_jitable(inline="always", **OPTIONS)
@@ -35,14 +41,16 @@ def _fast_rls(
     """Bring the gain vector up to `signal[now]`, in O(taps), and return the likelihood variable.
 
     This is the fast transversal filter. The backward error is computed in two ways, and their
-    difference is fed back (Slock and Kailath 1991). If it diverges even so, it starts again.
+    difference is fed back (Slock and Kailath 1991). It starts again if it diverges even so,
+    or if one sample outweighs all that it remembers, as after a silence.
     """
     forward, backward, gain, scalars = state[FORWARD], state[BACKWARD], state[GAIN], state[SCALARS]
     least = min(scalars[FORWARD_ENERGY], scalars[BACKWARD_ENERGY])
-    if not (0.01 < scalars[LIKELIHOOD] <= 1 + 1e-9 and least > 1e-12 * level):
+    if not (_is_sound(scalars[LIKELIHOOD]) and least > 1e-12 * level):
         for tap in range(taps + 1):
             forward[tap] = backward[tap] = gain[tap] = 0.0
-        scalars[BACKWARD_ENERGY] = CAUTION * taps * (level + signal[now] ** 2)
+        caution = CAUTION * (10 if scalars[AGE] else 1)  # by now the filter is worth keeping
+        scalars[BACKWARD_ENERGY] = caution * taps * (level + signal[now] ** 2)
         scalars[FORWARD_ENERGY] = scalars[BACKWARD_ENERGY] * forgetting**taps
         scalars[LIKELIHOOD], scalars[AGE] = 1.0, 0.0
 
@@ -69,7 +77,7 @@ def _fast_rls(
     scalars[BACKWARD_ENERGY] += likelihood * (implied + 2.5 * (behind - implied)) ** 2
     scalars[LIKELIHOOD] = likelihood
     scalars[AGE] += 1
-    return likelihood if 0 < likelihood <= 1 + 1e-9 else 0.0
+    return likelihood if _is_sound(likelihood) else 0.0
 
 
 @register_jitable(inline="always", **OPTIONS)
@@ -117,23 +125,28 @@ def adapt(
                 w1[tap] = w2[tap] = 0.0
             s1[now], s2[now] = inputs[0, sample], inputs[1, sample]
 
+        power = usual = 0.0  # of both outputs, each against its microphone's
         for own in range(2):
-            relative = out[own, now] ** 2 / level[own, 0]
-            state[own, SCALARS, POWER] += POWER_RATE * (
-                relative + 1e-30 - state[own, SCALARS, POWER]
-            )
+            scalars, squared = state[own, SCALARS], out[own, now] ** 2 + 1e-30 * level[own, 0]
+            if not scalars[AGE]:
+                scalars[USUAL_POWER] = level[own, 0]
+            scalars[POWER] += POWER_RATE * (squared - scalars[POWER])
+            scalars[USUAL_POWER] += (1 - forgetting) * (squared - scalars[USUAL_POWER])
+            power += scalars[POWER] / level[own, 0]
+            usual += scalars[USUAL_POWER] / level[own, 0]
             if trajectory.shape[1]:
                 for tap in range(taps):
                     trajectory[row, sample, own, tap] = state[own, FILTER, tap]
         for own in range(2):
             other, mine = 1 - own, state[own]
+            if power > JUMP * usual:
+                mine[SCALARS, LIKELIHOOD], mine[SCALARS, USUAL_POWER] = 0.0, level[own, 0]
             if is_nlms:
                 scale = _nlms(mine, out[other], now, taps, level[other, 0])
             else:
                 scale = _fast_rls(mine, out[other], now, taps, forgetting, level[other, 0])
             # A filter's own source only disturbs it, so it learns while the other one dominates.
-            heard = state[other, SCALARS, POWER]
-            trust = heard / (heard + mine[SCALARS, POWER])
+            trust = state[other, SCALARS, POWER] / (level[other, 0] * power)
             change = step * trust * scale * out[own, now]
             for tap in range(taps):
                 mine[FILTER, tap] += change * mine[GAIN, tap]

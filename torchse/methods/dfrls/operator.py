@@ -11,7 +11,7 @@ STATE_ROWS = 6  # those of the kernel, and then the last outputs
 
 def new_state(like: Tensor, taps: int) -> Tensor:
     """Filters that cancel nothing yet, for a `(batch, 2, time)` input."""
-    return like.new_zeros(len(like), 2, STATE_ROWS, max(taps + 1, 5), dtype=torch.float64)
+    return like.new_zeros(len(like), 2, STATE_ROWS, max(taps + 1, 6), dtype=torch.float64)
 
 
 @torch.library.custom_op("torchse::cancel", mutates_args=())

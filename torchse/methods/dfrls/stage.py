@@ -42,7 +42,7 @@ class DFRLS(ArrayStage):
     ) -> Tensor:
         pair = _without_copy(microphones[:, :2])
         power, peak = rms(pair, lengths[:, None]).square(), pair.abs().amax(-1, keepdim=True)
-        levels = torch.cat([power.clamp_min(1e-30), 3 * peak], -1).detach()
+        levels = torch.cat([power.clamp_min(1e-30), 3 * peak + 1e-15], -1).detach()
         is_nlms = self.algorithm == "nlms"
         settings = self.taps, 1 - 1 / (self.memory * self.taps), self.nlms_step if is_nlms else 1.0
 
