@@ -1,4 +1,4 @@
 description: "a simple network to train and to compare with"
 channels: any
-paper: LLE
+paper: Wu et al.
 stages: [ddae]

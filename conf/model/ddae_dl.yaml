@@ -1,4 +1,4 @@
 description: "comparison: ddae, then exemplars from enhanced to clean speech"
 channels: any
-paper: LLE
+paper: Wu et al.
 stages: [ddae, dl]

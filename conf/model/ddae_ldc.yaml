@@ -1,4 +1,4 @@
 description: "restoring what a front-end removed: ddae, then exemplars"
 channels: any
-paper: LLE
+paper: Wu et al.
 stages: [ddae, ldc]

@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -126,8 +128,39 @@ def simulate_cuda():
     np.testing.assert_allclose(gradients[1], torch.autograd.grad(expected.sum(), pair)[0][0])
 
 
-def test_the_cuda_kernels_in_numbas_simulator():
+def in_a_new_process(function, **environment):
     here = Path(__file__).parent
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": f"{here}:{here.parent}"}
-    script = "import test_dfrls; test_dfrls.simulate_cuda()"
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    script = f"import test_dfrls; test_dfrls.{function}()"
+    environment |= {"PYTHONPATH": f"{here}:{here.parent}"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)
+
+
+def test_the_cuda_kernels_in_numbas_simulator():
+    in_a_new_process("simulate_cuda", NUMBA_ENABLE_CUDASIM="1")
+
+
+def compile_for_an_h100():
+    from numba import cuda as numba_cuda
+    from numba import types
+
+    from torchse.methods.dfrls import cuda
+
+    numba_cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(9, 0))
+    three, four = (types.Array(types.float64, dimensions, "C") for dimensions in (3, 4))
+    arrays, numbers = (three, types.int64[::1], three, four, three, four), (types.float64,) * 2
+    for kernel, signature in (
+        (cuda.adapt, (*arrays, *numbers, types.boolean)),
+        (cuda.pull_back, (four, three)),
+    ):
+        assert ".entry" in numba_cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))[0]
+
+
+@pytest.mark.extras
+def test_the_cuda_kernels_compile():
+    """With NVIDIA's compiler from its wheel, which needs no GPU."""
+    wheels = Path(sysconfig.get_path("purelib"), "nvidia")
+    in_a_new_process(
+        "compile_for_an_h100",
+        CUDA_HOME=str(wheels / "cuda_nvcc"),
+        LD_LIBRARY_PATH=str(wheels / "cuda_runtime/lib"),
+    )

@@ -7,6 +7,7 @@ from signals import noisy, save, snr
 
 from torchse import config
 from torchse.training.cache import cached_corpus, cached_pairs
+from torchse.training.corpus import Clip, Corpus
 from torchse.training.mixing import Mixer, MixSettings, Pairs
 
 CPU = torch.device("cpu")
@@ -102,3 +103,15 @@ def test_speed_moves_the_pitch(corpora, tmp_path):
 def test_pairs_stay_aligned(corpora, tmp_path):
     corpus = cached_pairs(corpora / "noisy", corpora / "clean", 16000, tmp_path)
     assert snr(*reversed(Pairs(corpus, 1, CPU)(8, np.random.default_rng(0)))) > 8
+
+
+@pytest.mark.parametrize("overhang", [None, 0, 0.5])
+def test_crops_stay_within_one_clip(overhang):
+    ramps = np.r_[1:6, 101:131].astype(np.float16)[:, None]
+    corpus = Corpus(ramps, [Clip("short", 0, 5), Clip("long", 5, 30)], 16000)
+    crops = corpus.crops(200, 12, np.random.default_rng(0), CPU, overhang)[..., 0].numpy()
+    for crop in crops:
+        heard = crop[crop > 0]
+        assert set(np.diff(heard)) <= ({1, -4} if overhang is None else {1})
+        assert len(heard) >= {None: 12, 0: 12 if heard[0] > 100 else 5, 0.5: 3}[overhang]
+    assert set(crops.flat) - {0} == set(ramps.flat)

@@ -1,5 +1,6 @@
 """Decoded recordings: random crops of them, and splits by speaker or kind of noise."""
 
+import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
 from torchse.errors import require
 
@@ -41,32 +43,55 @@ class Corpus:
             totals[clip.group] += clip.length
         return totals
 
-    def _pick(self, rng: Generator) -> Clip:
-        return self.clips[int(np.searchsorted(self._odds, rng.random()))]
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        return np.array([(clip.start, clip.length) for clip in self.clips])
 
-    def read(self, clip: Clip, start: int, stop: int) -> np.ndarray:
-        """`(track, time)` in float32; shorter than asked where the clip ends."""
-        part = self.samples[clip.start + max(start, 0) : clip.start + min(stop, clip.length)]
-        return torch.from_numpy(np.array(part)).float().numpy().T  # torch converts halves faster
+    @cached_property
+    def _stores(self) -> dict[torch.device, Tensor]:
+        return {}
 
-    def crop(self, samples: int, rng: Generator, overhang: float = 0.0) -> np.ndarray:
-        """`(track, samples)`, of which up to the share `overhang` is silence beyond the clip."""
-        clip = self._pick(rng)
-        margin, spare = round(overhang * min(samples, clip.length)), clip.length - samples
-        start = int(rng.integers(min(spare, 0) - margin, max(spare, 0) + margin + 1))
-        part = self.read(clip, start, start + samples)
-        crop = np.zeros((len(part), samples), np.float32)
-        crop[:, max(-start, 0) :][:, : part.shape[1]] = part
-        return crop
+    def _store(self, device: torch.device) -> Tensor:
+        """The samples: on a GPU if they take little of it, since the host can't crop as fast."""
+        if device not in self._stores:
+            with warnings.catch_warnings(action="ignore"):  # that the mapped file is read-only
+                store = torch.from_numpy(self.samples)
+            fits = device.type == "cuda" and store.nbytes < torch.cuda.mem_get_info(device)[0] / 8
+            self._stores[device] = store.to(device) if fits else store
+        return self._stores[device]
 
-    def loop(self, samples: int, rng: Generator) -> np.ndarray:
-        """`(samples,)` of the first track; a clip that is too short repeats."""
-        clip = self._pick(rng)
-        if clip.length < samples:
-            whole = self.read(clip, 0, clip.length)[0]
-            return np.resize(np.roll(whole, rng.integers(clip.length)), samples)
-        start = int(rng.integers(clip.length - samples + 1))
-        return self.read(clip, start, start + samples)[0]
+    def crops(
+        self,
+        count: int,
+        samples: int,
+        rng: Generator,
+        device: torch.device,
+        overhang: float | None = None,
+    ) -> Tensor:
+        """`(count, samples, track)` in float32. A clip that is too short repeats or, with an
+        `overhang`, has silence around it, as have the others for up to that share of a crop."""
+        starts, lengths = self._spans[np.searchsorted(self._odds, rng.random(count))].T
+        spare = lengths - samples
+        if overhang is None:
+            offsets = rng.integers(np.where(spare < 0, lengths, spare + 1))
+        else:
+            margin = np.rint(overhang * np.minimum(samples, lengths)).astype(int)
+            offsets = rng.integers(spare.clip(max=0) - margin, spare.clip(min=0) + margin + 1)
+        store = self._store(device)
+
+        crops = store.new_zeros(count, samples, store.shape[1])
+        sources, targets = [], []
+        for row, start, length, offset in zip(
+            crops, *(x.tolist() for x in (starts, lengths, offsets)), strict=True
+        ):
+            repeats = range(-offset, samples, length) if overhang is None else [-offset]
+            for place in repeats:  # of the clip's first sample, in the crop
+                first, last = max(place, 0), min(place + length, samples)
+                sources.append(store[start + first - place : start + last - place])
+                targets.append(row[first:last])
+        if targets:
+            torch._foreach_copy_(targets, sources)  # on a GPU, in a few launches
+        return crops.to(device, non_blocking=True).float()
 
     def only(self, groups: Collection[str]) -> "Corpus":
         return replace(self, clips=[clip for clip in self.clips if clip.group in groups])

@@ -47,8 +47,8 @@ def learn_dictionary(
     samples = max(round(settings.crop_seconds * corpus.sample_rate), 2 * model.framing.n_fft)
 
     def batch() -> Tensor:
-        crops = np.stack([corpus.loop(samples, rng) for _ in range(settings.batch_size)])
-        frames = model.analyse(torch.from_numpy(crops).to(device))[:, 1:-2]  # less the cut edges
+        crops = corpus.crops(settings.batch_size, samples, rng, device)[..., 0]
+        frames = model.analyse(crops)[:, 1:-2]  # less the cut edges
         magnitudes = power(frames).sqrt().flatten(0, 1)
         if is_speech:  # or atoms of the corpus's own rumble would pass for speech
             magnitudes *= above_rumble(model.framing, magnitudes)

@@ -1,7 +1,7 @@
 """Training examples: speech and noise mixed on the fly, or crops of recorded pairs.
 
-Only the crops are read on the host. Speed, equalisation, reverberation and bandwidth are applied on
-the training device, between one forward and one inverse FFT per source.
+The host only draws the random numbers. Speed, equalisation, reverberation and bandwidth are applied
+on the training device, between one forward and one inverse FFT per source.
 """
 
 import math
@@ -105,7 +105,9 @@ class Mixer:
         return noisy * level, clean * level
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array.astype(np.float32, copy=False)).to(self.device)
+        return torch.from_numpy(array.astype(np.float32, copy=False)).to(
+            self.device, non_blocking=True
+        )
 
     def _spectra(self, size: int, rng: Generator, noise: bool) -> Tensor:
         """Crops at changed speeds: a longer crop, cut to the same bins, plays faster."""
@@ -113,27 +115,34 @@ class Mixer:
         spectra = torch.zeros(size, len(self.hertz), dtype=torch.complex64, device=self.device)
         for group in spectra.chunk(SPEED_GROUPS):
             samples = self.samples // SPEED_STEPS * round(rng.choice(speeds) * SPEED_STEPS)
-            draw = self._noise_crop if noise else self._speech_crop
-            crops = np.stack([draw(samples, rng) for _ in group])
-            spectrum = torch.fft.rfft(self._tensor(crops))[:, : len(self.hertz)]
+            if noise:
+                crops = self._noise_crops(len(group), samples, rng)
+            else:
+                crops = self.speech.crops(len(group), samples, rng, self.device, overhang=0.5)[
+                    ..., 0
+                ]
+            spectrum = torch.fft.rfft(crops)[:, : len(self.hertz)]
             group[:, : spectrum.shape[1]] = spectrum
         return spectra
 
-    def _speech_crop(self, samples: int, rng: Generator) -> np.ndarray:
-        return self.speech.crop(samples, rng, overhang=0.5)[0]
+    def _noise_crops(self, count: int, samples: int, rng: Generator) -> Tensor:
+        def summed(corpus: Corpus, each: np.ndarray, low: float, high: float) -> Tensor:
+            """For each row, that many crops at random levels, between these powers of 10."""
+            crops = corpus.crops(int(each.sum()), samples, rng, self.device)[..., 0]
+            owners = np.repeat(np.arange(count), each) == np.arange(count)[:, None]
+            return (
+                self._tensor(owners * 10 ** rng.uniform(low, high, len(crops))) / _rms(crops).T
+            ) @ crops
 
-    def _noise_crop(self, samples: int, rng: Generator) -> np.ndarray:
-        s, kind = self.settings, rng.random()
-        if kind < s.babble:
-            talkers = [self.speech.loop(samples, rng) for _ in range(rng.integers(4, 13))]
-            crop = np.sum([_unit(talker) * rng.uniform(0.5, 1) for talker in talkers], axis=0)
-        elif kind < s.babble + s.coloured:
-            crop = rng.standard_normal(samples, np.float32)
-        else:
-            crop = self.noise.loop(samples, rng)
-        if rng.random() < s.second_noise:
-            return _unit(crop) + _unit(self.noise.loop(samples, rng)) * 10 ** rng.uniform(-0.8, 0.2)
-        return crop
+        s, kind = self.settings, rng.random(count)
+        is_babble, is_recorded = kind < s.babble, kind >= s.babble + s.coloured
+        first = summed(self.speech, is_babble * rng.integers(4, 13, count), -0.3, 0)
+        first += summed(self.noise, is_recorded, 0, 0)
+        for row in np.flatnonzero(~is_babble & ~is_recorded):
+            first[row] = self._tensor(rng.standard_normal(samples, np.float32))
+        return first / _rms(first) + summed(
+            self.noise, rng.random(count) < s.second_noise, -0.8, 0.2
+        )
 
     def _equaliser(self, size: int, rng: Generator, spread_db: float) -> Tensor:
         weights = rng.normal(0, spread_db * math.log(10) / 20, (size, len(self.ripples)))
@@ -168,8 +177,9 @@ class Pairs:
         self.samples = round(seconds * corpus.sample_rate)
 
     def __call__(self, size: int, rng: Generator) -> tuple[Tensor, Tensor]:
-        crops = np.stack([self.corpus.crop(self.samples, rng) for _ in range(size)])
-        noisy, clean = torch.from_numpy(crops).to(self.device).unbind(1)
+        noisy, clean = self.corpus.crops(size, self.samples, rng, self.device, overhang=0).unbind(
+            -1
+        )
         return noisy, clean
 
 
@@ -179,7 +189,3 @@ def _is_number(value: object) -> bool:
 
 def _rms(waves: Tensor) -> Tensor:
     return rms(waves).clamp_min(1e-12)
-
-
-def _unit(crop: np.ndarray) -> np.ndarray:
-    return crop / (np.linalg.norm(crop) + 1e-9)

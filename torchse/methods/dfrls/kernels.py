@@ -2,6 +2,7 @@
 
 Each function takes whole batches and works on one row. Taps run from the oldest sample to the
 newest. `outputs` starts with `taps` samples of history, so it is also the filters' delay line.
+There is no `min` or `max`, which some versions of Numba fail to compile for CUDA.
 """
 
 import functools
@@ -45,8 +46,8 @@ def _fast_rls(
     or if one sample outweighs all that it remembers, as after a silence.
     """
     forward, backward, gain, scalars = state[FORWARD], state[BACKWARD], state[GAIN], state[SCALARS]
-    least = min(scalars[FORWARD_ENERGY], scalars[BACKWARD_ENERGY])
-    if not (_is_sound(scalars[LIKELIHOOD]) and least > 1e-12 * level):
+    has_energy = scalars[FORWARD_ENERGY] > 1e-12 * level < scalars[BACKWARD_ENERGY]
+    if not (_is_sound(scalars[LIKELIHOOD]) and has_energy):
         for tap in range(taps + 1):
             forward[tap] = backward[tap] = gain[tap] = 0.0
         caution = CAUTION * (10 if scalars[AGE] else 1)  # by now the filter is worth keeping
@@ -118,8 +119,8 @@ def adapt(
             rest2 -= w2[tap] * past1[tap]
         # Either path may have no delay, so the present samples solve two equations.
         loop = 1 - w1[taps - 1] * w2[taps - 1]
-        s1[now] = (rest1 - w1[taps - 1] * rest2) / max(loop, 0.01)
-        s2[now] = (rest2 - w2[taps - 1] * rest1) / max(loop, 0.01)
+        s1[now] = (rest1 - w1[taps - 1] * rest2) / loop
+        s2[now] = (rest2 - w2[taps - 1] * rest1) / loop
         if not (loop > 0.01 and abs(s1[now]) <= level[0, 1] and abs(s2[now]) <= level[1, 1]):
             for tap in range(taps):  # the feedback loop is unstable
                 w1[tap] = w2[tap] = 0.0
@@ -167,7 +168,7 @@ def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
             (first - b * second) / (1 - a * b),
             (second - a * first) / (1 - a * b),
         )
-        for lag in range(1, min(taps, now + 1)):
+        for lag in range(1, taps if now >= taps else now + 1):
             grad[1, now - lag] -= filters[now, 0, taps - 1 - lag] * grad[0, now]
             grad[0, now - lag] -= filters[now, 1, taps - 1 - lag] * grad[1, now]
 
