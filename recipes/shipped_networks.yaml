@@ -26,9 +26,27 @@ train:
     validation_clips: 96
     data: {seconds: 1.92}
     seed: 1
-  rdae:
+  rdae_first:
+    model: rdae
     <<: *corpora
+    data: {direct_db: [0, 15]}
     steps: 12000
     batch_size: 10
     batches: 2
     validation_clips: 80
+  rdae:   # more rooms, further talkers and more varied noise
+    <<: *corpora
+    train: finetune
+    weights: rdae_first
+    steps: 3500
+    lr: 1.0e-3
+    weight_decay: 0.05
+    validate_every: 500
+    validation_clips: 96
+    seed: 1
+    data: &far
+      reverberant: 0.35
+      babble: 0.25
+      second_noise: 0.5
+      noise_eq_db: 9.0
+      noise_speeds: [0.5, 0.667, 0.833, 1.0, 1.0, 1.167, 1.333, 1.5, 2.0]

@@ -1,13 +1,15 @@
 """The examples in the manual run, and its links lead somewhere."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from signals import noisy, snr, speech
+from signals import noise, noisy, save, snr, speech, two_microphones
 
 import torchse
+from torchse.cli.arguments import parse
 from torchse.paths import SAMPLE
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +47,31 @@ def test_cascade_examples(examples, name):
 def test_the_recipe_example(examples, cli, corpora):
     printed = cli("run", "mine.yaml", f"speech={corpora}/speech", f"noise={corpora}/noise/kind0")
     assert "| gentle_wiener" in printed
+
+
+def commands_in(page):
+    blocks = re.findall(r"```(?:bash)?\n(.*?)```|```\w+\n.*?```", page.read_text("utf-8"), re.S)
+    lines = (line for block in blocks for line in block.splitlines() if line.startswith("torchse "))
+    return [shlex.split(line, comments=True)[1:] for line in lines if "[" not in line]
+
+
+@pytest.mark.parametrize("name", ["README.md", "adding-a-method.md", "recipes.md", "microphones.md"])
+def test_command_examples(examples, cli, corpora, name):
+    for folder in ("noisy", "clean", "speech", "noise"):
+        shutil.copytree(corpora / folder, folder)
+    shutil.copytree(corpora / "speech", "speakers")
+    for file in ("meeting.wav", "calls/a.wav"):
+        save(Path(file), two_microphones(speech(2), noise(2)).T)
+    (page,) = (page for page in PAGES if page.name == name and page.parent.name != "checkpoints")
+    assert commands_in(page)
+    for words in commands_in(page):
+        cli(*words)
+
+
+def test_the_other_commands_parse():
+    for page in PAGES:
+        for words in commands_in(page):
+            assert parse(words).command == words[0]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from torchse.dsp.limiter import limit_peaks
 from torchse.dsp.masked import frame_mean, length_mask, reverse, smooth_bins, smooth_frames
-from torchse.dsp.stft import frame_count, istft, power, root_hann, stft
+from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 
 
 def random(*shape):
@@ -17,7 +17,8 @@ def test_stft_round_trip_is_exact(samples, framing):
     (n_fft, hop), wave = framing, random(2, samples)
     window = root_hann(n_fft, wave)
     spectrum = stft(wave, window, hop)
-    assert spectrum.shape[1] == frame_count(torch.tensor(samples), n_fft, hop)
+    longer = torch.cat([spectrum, spectrum], 1)
+    assert spectrum.shape[1] == valid_frames(torch.tensor([samples]), longer, hop).sum()
     torch.testing.assert_close(istft(spectrum, window, hop, samples), wave)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from torchse.dsp.masked import length_mask, rms
 from torchse.dsp.microphones import microphone_order
-from torchse.dsp.stft import frame_count, istft, root_hann, stft
+from torchse.dsp.stft import istft, root_hann, stft, valid_frames
 from torchse.errors import AudioError, require
 from torchse.methods.stage import ArrayStage, Carry, Stage
 
@@ -97,7 +97,7 @@ class Enhancer(nn.Module):
         """Scale each clip to an RMS of 1, run the stages on its spectrum, and scale it back."""
         n_fft, hop, level = self.framing.n_fft, self.framing.hop, rms(wave, lengths)
         noisy = estimate = self.analyse(wave / level.clamp_min(1e-15))
-        valid = length_mask(frame_count(lengths, n_fft, hop), noisy.shape[1], wave.dtype)[..., None]
+        valid = valid_frames(lengths, noisy, hop)
         for index, stage in enumerate(stages):
             estimate = stage(noisy, estimate * valid if index else estimate, valid)
         return istft(estimate, root_hann(n_fft, wave), hop, wave.shape[1]) * (

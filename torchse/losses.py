@@ -1,6 +1,5 @@
 """Training losses. Each takes `(estimate, clean)` as `(batch, time)` and returns `(batch,)`."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from torchse.dsp.masked import rms
 from torchse.dsp.stft import power, root_hann, stft
 from torchse.errors import unknown
 
@@ -195,7 +195,7 @@ class Objective(nn.Module):
 
     def forward(self, estimate: Tensor, clean: Tensor, noisy: Tensor) -> dict[str, Tensor]:
         """The batch's mean of each term, and their weighted sum as `loss`."""
-        scale = math.sqrt(noisy.shape[-1]) / noisy.norm(dim=-1, keepdim=True).clamp_min(1e-9)
+        scale = 1 / rms(noisy).clamp_min(1e-12)
         estimate, clean = estimate * scale, clean * scale
         spectra = self.spectral.analyse(estimate), self.spectral.analyse(clean)
         has_speech = clean.square().mean(-1) > 1e-4

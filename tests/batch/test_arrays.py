@@ -184,3 +184,8 @@ def test_threads_give_the_same_result_and_leave_the_callers_alone():
     finally:
         torch.set_num_threads(before)
     np.testing.assert_allclose(*results, atol=1e-6)
+
+
+def test_minutes_of_noise_stay_suppressed():
+    seconds = torchse.enhance(noise(150), 16000).reshape(150, -1)
+    assert max(map(level_db, seconds)) < level_db(noise(1)) - 20

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import shlex
 import signal
 import struct
 import subprocess
@@ -168,3 +169,25 @@ def test_absurd_headers_are_refused_under_a_cap_on_memory_and_time(tmp_path, out
     assert files_in(out) == ["long.wav"]  # only its length was wrong
     assert done.returncode == 1 and "5 failed" in done.stderr
     assert "died" not in done.stderr and "Error" not in done.stderr
+
+
+@pytest.mark.extras
+def test_a_full_disk_leaves_whole_files_and_the_job_resumes(tmp_path, out):
+    make_corpus(tmp_path / "in", 100)
+    (disk := tmp_path / "disk").mkdir()
+    job = shlex.join(command(tmp_path / "in", disk))
+    script = f"""mount -t tmpfs -o size=4m none {disk} && ! {job} && cp -a {disk} {tmp_path}/full &&
+        mount -o remount,size=64m {disk} && {job} && cp -a {disk} {out}"""
+    done = subprocess.run(
+        ["unshare", "--mount", "--map-root-user", "sh", "-c", script],
+        capture_output=True,
+        text=True,
+    )
+    assert (
+        done.returncode == 0 and "No space left" in done.stderr and "Traceback" not in done.stderr
+    )
+    kept = files_in(tmp_path / "full")
+    assert kept and all(
+        (tmp_path / "full" / n).read_bytes() == (out / n).read_bytes() for n in kept
+    )
+    assert_like_an_unbroken_run(tmp_path / "in", out)

@@ -5,10 +5,18 @@ from signals import noise, noisy, save, speech
 
 import torchse
 from torchse.experiments.atoms import learn_atoms, similarity
-from torchse.methods.nmf import Slopes, normalised
-from torchse.methods.scrnmf import ConvolutiveFactors, ConvolutiveNMF, alpha_divergence
+from torchse.methods.nmf import Slopes, divergence, normalised
+from torchse.methods.scrnmf import ConvolutiveFactors, ConvolutiveNMF
 
 ALPHAS = pytest.mark.parametrize("alpha", [0.5, 1, 2])
+
+
+def alpha_divergence(data, model, alpha):
+    """Amari's divergence, per problem: Hellinger's at α = 0.5, KL at 1 and Pearson's at 2."""
+    if alpha == 1:
+        return divergence(data, model, beta=1)
+    terms = model * (data / model) ** alpha - alpha * data + (alpha - 1) * model
+    return terms.sum((-2, -1)) / (alpha * (alpha - 1))
 
 
 def positive(*shape, seed=0):

@@ -128,7 +128,10 @@ def _on_ray(
 
         with cluster.connected(address, kind, workers) as pool:
             log.info("enhancing %s on %s", counted(len(plan.items), "file"), pool)
-            worker.devices, worker.threads = [torch.device(pool.device)], pool.threads
+            worker.devices, worker.threads = (
+                [torch.device("cuda:0" if pool.device == "cuda" else "cpu")],
+                pool.threads,
+            )
             yield from pool.scatter(worker.start, _tasks(plan.items, pool.size(), pool.device))
 
     return run

@@ -4,10 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchse.dsp.masked import length_mask
 
-def frame_count(samples: Tensor, n_fft: int, hop: int) -> Tensor:
-    """How many frames of `stft` touch a signal of this many samples."""
-    return (samples + n_fft - 1) // hop
+
+def valid_frames(lengths: Tensor, spectrum: Tensor, hop: int) -> Tensor:
+    """`(batch, frame, 1)`: 1 on the frames of a spectrum that touch each clip, and 0 after them."""
+    frames, bins = spectrum.shape[-2:]
+    return length_mask((lengths + 2 * bins - 3) // hop, frames, spectrum.real.dtype)[..., None]
 
 
 def root_hann(n_fft: int, like: Tensor) -> Tensor:

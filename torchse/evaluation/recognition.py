@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from torchse.audio.reading import read_mono
 from torchse.errors import UsageError, one_line, require, require_extra
+from torchse.evaluation.scores import Row
 from torchse.evaluation.transcripts import Transcripts
 
 DEFAULT_MODEL = "openai/whisper-small"
@@ -51,7 +53,38 @@ class WordErrors:
         is_english = (language or "en").lower() in ("en", "english")
         self.normalise = tokenizer.normalize if is_english else tokenizer.basic_normalize
 
-    def said(self, *names: str) -> str:
+    def score(self, rows: list[Row]) -> None:
+        """Add `wer`, in percent, to the rows that have a transcript."""
+        import jiwer
+
+        versions = []
+        for row in rows:
+            try:
+                said = self._said(row.reference_name, row.file)
+            except LookupError as error:
+                row.missing["wer"] = f"no transcript: {error}"
+                continue
+            row.words = len(said.split())
+            versions += [
+                (row, prefix, path, said)
+                for prefix, path in (("", row.estimate), ("noisy_", row.noisy))
+                if path
+            ]
+        require(bool(versions), "none of the files has a transcript")
+        texts = tqdm(
+            self.heard(path for _, _, path, _ in versions),
+            "recognising",
+            len(versions),
+            leave=False,
+            disable=None,
+        )
+        for (row, prefix, _, said), heard in zip(versions, texts, strict=True):
+            row.heard[f"{prefix}heard"], row.scores[f"{prefix}wer"] = (
+                heard,
+                100 * jiwer.wer(said, self.normalise(heard)),
+            )
+
+    def _said(self, *names: str) -> str:
         """A file's transcript, with case, punctuation, numbers and spelling made uniform.
 
         Raises `LookupError` with the reason if there is none.
@@ -90,9 +123,3 @@ class WordErrors:
         return [
             text.strip() for text in self.processor.batch_decode(tokens, skip_special_tokens=True)
         ]
-
-    def rate(self, said: str, heard: str) -> float:
-        """In percent."""
-        import jiwer
-
-        return 100 * jiwer.wer(said, self.normalise(heard))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchse.evaluation.page import INPUT, Page, columns_of, write_page
-from torchse.evaluation.scoring import Evaluation, Row
+from torchse.evaluation.scores import Evaluation, Row
 from torchse.system import atomic
 from torchse.tables import Table, write_csv
 

@@ -4,12 +4,9 @@ import functools
 import logging
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from torchse.audio.listing import Recording, find_recordings, is_single_file
 from torchse.audio.pairing import References
@@ -17,64 +14,10 @@ from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
 from torchse.errors import AudioError, require, require_extra, unknown
 from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Pair, Unscorable, measure
 from torchse.evaluation.recognition import WordErrors
+from torchse.evaluation.scores import Evaluation, Row
 from torchse.workers import Crash, map_items
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Row:
-    """One estimate. `scores` and `missing` are by column: `stoi`, `noisy_stoi`, `stoi_gain`."""
-
-    file: str
-    reference: Path | None = None
-    estimate: Path | None = None
-    noisy: Path | None = None
-    rate: int = 0
-    seconds: float = 0.0
-    scores: dict[str, float] = field(default_factory=dict)
-    missing: dict[str, str] = field(default_factory=dict)
-    error: str | None = None  # why nothing could be scored
-    reference_name: str = ""  # below its folder
-    words: int = 0  # in its transcript
-    heard: dict[str, str] = field(default_factory=dict)  # by the recogniser, in each version
-
-
-def mean(rows: Sequence[Row], column: str) -> float | None:
-    """Over the rows that have the score. A word error rate counts words, and the rest files."""
-    scored = [row for row in rows if column in row.scores]
-    weights = [row.words for row in scored] if "wer" in column.split("_") else None
-    return statistics.fmean([row.scores[column] for row in scored], weights) if scored else None
-
-
-@dataclass
-class Evaluation:
-    rows: list[Row]
-    metrics: list[str]
-    has_noisy: bool
-    unpaired: dict[str, dict[str, str]]  # the reason, by role and name
-    pesq_scale: str = ""
-
-    @property
-    def patterns(self) -> dict[str, str]:
-        """How each part of the summary names its columns."""
-        return {"mean": "{}"} | ({"noisy": "noisy_{}", "gain": "{}_gain"} if self.has_noisy else {})
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.unpaired["estimate"]) or any(row.error for row in self.rows)
-
-    def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = {"files": len(self.rows), "pesq_scale": self.pesq_scale}
-        for part, pattern in self.patterns.items():
-            columns = {name: pattern.format(name) for name in self.metrics}
-            summary[part] = {name: mean(self.rows, column) for name, column in columns.items()}
-            summary["count" if part == "mean" else f"{part}_count"] = {
-                name: sum(column in row.scores for row in self.rows)
-                for name, column in columns.items()
-            }
-        failures = {row.file: row.error for row in self.rows if row.error}
-        return summary | {"failed": failures, "unpaired": self.unpaired}
 
 
 def evaluate(
@@ -97,7 +40,7 @@ def evaluate(
         if row.error:
             log.warning("failed: %s: %s", row.file, row.error)
     if word_errors:
-        _add_word_errors([row for row in longest_first if not row.error], word_errors)
+        word_errors.score([row for row in longest_first if not row.error])
     for row in rows:
         for name in names:
             if name in row.scores and f"noisy_{name}" in row.scores:
@@ -181,35 +124,6 @@ def _score(row: Row, metrics: list[str]) -> None:
         except AudioError as error:
             row.missing |= {f"noisy_{name}": str(error) for name in metrics}
             row.noisy = None
-
-
-def _add_word_errors(rows: list[Row], word_errors: WordErrors) -> None:
-    versions = []
-    for row in rows:
-        try:
-            said = word_errors.said(row.reference_name, row.file)
-        except LookupError as error:
-            row.missing["wer"] = f"no transcript: {error}"
-            continue
-        row.words = len(said.split())
-        versions += [
-            (row, prefix, path, said)
-            for prefix, path in (("", row.estimate), ("noisy_", row.noisy))
-            if path
-        ]
-    require(bool(versions), "none of the files has a transcript")
-    texts = tqdm(
-        word_errors.heard(path for _, _, path, _ in versions),
-        "recognising",
-        len(versions),
-        leave=False,
-        disable=None,
-    )
-    for (row, prefix, _, said), heard in zip(versions, texts, strict=True):
-        row.heard[f"{prefix}heard"], row.scores[f"{prefix}wer"] = (
-            heard,
-            word_errors.rate(said, heard),
-        )
 
 
 def _pairs(clean: np.ndarray, rate: int, path: Path) -> list[Pair]:

@@ -18,7 +18,7 @@ from torchse.enhancer import Enhancer
 from torchse.errors import require
 from torchse.evaluation import metrics
 from torchse.evaluation.page import INPUT
-from torchse.evaluation.scoring import Row
+from torchse.evaluation.scores import Row
 from torchse.evaluation.speakers import features_of
 from torchse.experiments.mixtures import joined, looped
 from torchse.methods.speakers import RATE, SpeakerModels

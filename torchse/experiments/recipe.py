@@ -17,7 +17,7 @@ from torchse import __version__, config
 from torchse.errors import require, unknown
 from torchse.evaluation.page import INPUT, write_page
 from torchse.evaluation.report import comparison
-from torchse.evaluation.scoring import Row
+from torchse.evaluation.scores import Row
 from torchse.experiments.steps import Line, Steps, folder_for
 from torchse.paths import RECIPES
 from torchse.system import atomic

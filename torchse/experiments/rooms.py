@@ -15,7 +15,7 @@ from torchse.enhancer import Enhancer
 from torchse.errors import UsageError, require, require_extra
 from torchse.evaluation.metrics import Pair, measure
 from torchse.evaluation.page import INPUT
-from torchse.evaluation.scoring import Row
+from torchse.evaluation.scores import Row
 from torchse.experiments.mixtures import RATE, joined, looped, write_wave
 from torchse.methods.pmwf import PMWF
 

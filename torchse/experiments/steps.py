@@ -21,7 +21,8 @@ from torchse.errors import require, unknown
 from torchse.evaluation.page import INPUT
 from torchse.evaluation.recognition import WordErrors
 from torchse.evaluation.report import write_scores
-from torchse.evaluation.scoring import Row, evaluate, mean, metric_names
+from torchse.evaluation.scores import Row, mean
+from torchse.evaluation.scoring import evaluate, metric_names
 from torchse.evaluation.statistics import natural
 from torchse.experiments import mixtures
 from torchse.experiments.atoms import learn_atoms, save_atoms, similarity

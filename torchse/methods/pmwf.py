@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchse.dsp.masked import length_mask, rms, smooth_bins, smooth_frames, sounding
-from torchse.dsp.stft import frame_count, istft, power, root_hann, stft
+from torchse.dsp.masked import rms, smooth_bins, smooth_frames, sounding
+from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 from torchse.errors import require
 from torchse.methods.covariance import combine, covariances, to_blocks
 from torchse.methods.noise import track_noise
@@ -141,11 +141,10 @@ class PMWF(ArrayStage):
             blocks.shape[-2] <= 2 * MAX_MICROPHONES,
             f"pmwf takes at most {MAX_MICROPHONES} microphones",
         )
-        counts, rate = (
-            frame_count(lengths, 2 * self.hop, self.hop),
+        valid, rate = (
+            valid_frames(lengths, reference, self.hop),
             self.framing.sample_rate / self.hop,
         )
-        valid = length_mask(counts, observed.shape[1], observed.dtype)[..., None]
         counted, smoothing = sounding(observed, valid), math.exp(-1 / (self.memory_seconds * rate))
         # Dividing by the tracked noise leaves the covariances only directions to learn, not levels.
         level = track_noise(observed, valid, round(NOISE_SECONDS * rate))

@@ -13,18 +13,10 @@ from torch.nn.functional import pad
 from torchse.dsp.masked import frame_mean
 from torchse.dsp.stft import power
 from torchse.errors import require
-from torchse.methods.nmf import FLOOR, Factors, Slopes, divergence, normalised, scattered
+from torchse.methods.nmf import FLOOR, Factors, Slopes, normalised, scattered
 from torchse.methods.noise import above_rumble, track_noise
 from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage, separate
 from torchse.methods.stage import Tunable
-
-
-def alpha_divergence(data: Tensor, model: Tensor, alpha: float) -> Tensor:
-    """Amari's divergence, per problem: Hellinger's at α = 0.5, KL at 1 and Pearson's at 2."""
-    if alpha == 1:
-        return divergence(data, model, beta=1)
-    terms = model * (data / model) ** alpha - alpha * data + (alpha - 1) * model
-    return terms.sum((-2, -1)) / (alpha * (alpha - 1))
 
 
 @dataclass
@@ -83,6 +75,8 @@ class Decomposition(NamedTuple):
 
 class ConvolutiveNMF(nn.Module):
     """Minimises `D_α(V | Λ) + sparsity · ΣH` for magnitude spectrograms `(batch, frame, bin)`.
+
+    `D_α` is Amari's divergence: Hellinger's at α = 0.5, KL at 1 and Pearson's at 2.
 
     The noise term has the rank `noise_rank`, and is kept smooth by a second divergence, weighted by
     `tie`, from the tracked noise. With a rank of 0, this is plain sparse convolutive NMF.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from torchse.dsp.bands import Bands
 from torchse.dsp.masked import length_mask, rms
-from torchse.dsp.stft import frame_count, istft, power, root_hann, stft
+from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 from torchse.methods.hnm.harmonics import Comb
 from torchse.methods.hnm.pitch import PitchTracker
 from torchse.methods.stage import Framing
@@ -50,9 +50,7 @@ class Analysis(nn.Module):
         level = rms(wave, lengths)
         wave = wave / level.clamp_min(1e-15)
         spectrum = stft(wave, root_hann(n_fft, wave), hop)
-        valid = length_mask(frame_count(lengths, n_fft, hop), spectrum.shape[1], wave.dtype)[
-            ..., None
-        ]
+        valid = valid_frames(lengths, spectrum, hop)
         pitch, salience = self.tracker(wave, valid)
         voicing, comb = torch.sigmoid(80 * (salience - VOICED_SALIENCE)), Comb(pitch, self.framing)
         fitted = comb.fit(spectrum)
