@@ -34,8 +34,9 @@ train:
     batch_size: 10
     batches: 2
     validation_clips: 80
-  rdae:   # more rooms, further talkers and more varied noise
+  rdae_far: &far   # more rooms, further talkers and more varied noise
     <<: *corpora
+    model: rdae
     train: finetune
     weights: rdae_first
     steps: 3500
@@ -44,9 +45,16 @@ train:
     validate_every: 500
     validation_clips: 96
     seed: 1
-    data: &far
+    data:
       reverberant: 0.35
       babble: 0.25
       second_noise: 0.5
       noise_eq_db: 9.0
       noise_speeds: [0.5, 0.667, 0.833, 1.0, 1.0, 1.167, 1.333, 1.5, 2.0]
+  rdae:
+    <<: *far
+    weights: rdae_far
+    steps: 3000
+    lr: 7.0e-4
+    loss: {perceptual: 0.3}
+    seed: 2
