@@ -55,7 +55,9 @@ def commands_in(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if "[" not in line]
 
 
-@pytest.mark.parametrize("name", ["README.md", "adding-a-method.md", "recipes.md", "microphones.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "adding-a-method.md", "recipes.md", "microphones.md"]
+)
 def test_command_examples(examples, cli, corpora, name):
     for folder in ("noisy", "clean", "speech", "noise"):
         shutil.copytree(corpora / folder, folder)

@@ -26,6 +26,7 @@ from torchse.errors import require
 from torchse.system import keep_freed_memory, usable_cores
 
 ATTEMPTS = 3  # an item may be unlucky twice: a worker can die for other reasons
+LIFE_SECONDS = 30  # of a forked worker: its heap fragments, and a new one costs next to nothing
 GRACE_SECONDS = 2  # for a stopped worker to remove its unfinished file
 
 Report = Callable[[int | None, Any], None]  # an item's key and result, or None and any news
@@ -69,7 +70,11 @@ class _Worker:
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, start, number), daemon=True)
         self.process.start()
+        self.is_forked, self.started = context.get_start_method() == "fork", time.monotonic()
         theirs.close()
+
+    def is_worn(self) -> bool:
+        return self.is_forked and time.monotonic() > self.started + LIFE_SECONDS
 
     def stop(self) -> str:
         self.process.terminate()
@@ -97,6 +102,8 @@ def scatter(
                 if number in workers and workers[number].items:
                     continue
                 if task := backlog.take():
+                    if number in workers and workers[number].is_worn():
+                        workers.pop(number).stop()
                     worker = workers[number] = workers.get(number) or _Worker(
                         context, start, number
                     )

@@ -11,6 +11,7 @@ from jobs import WIENER, command
 from signals import files_in, noisy, save
 
 import torchse
+from torchse import workers
 
 
 def test_a_folder_is_mirrored_and_matches_the_python_call(cli, source, out):
@@ -72,3 +73,10 @@ def test_spawned_workers_as_beside_a_gpu(cli, source, out, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert "GPU is unused" in cli("enhance", source, out, "--device", "cpu", "--workers", 1)
     assert files_in(out) == files_in(source)
+
+
+def test_workers_are_renewed_between_tasks(monkeypatch):
+    monkeypatch.setattr(workers, "LIFE_SECONDS", 0)
+    results = workers.map_items(lambda item: (item, os.getpid()), range(6), "", cores=2)
+    assert [item for item, _ in results] == list(range(6))
+    assert len({process for _, process in results}) == 6

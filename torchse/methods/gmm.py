@@ -28,7 +28,7 @@ def log_likelihood(mixture: Tensor, points: Tensor) -> Tensor:
     return (mixture @ moments(points).mT).logsumexp(-2)
 
 
-def fit_mixtures(points: Tensor, counts: Tensor, components: int, iterations: int = 30) -> Tensor:
+def fit_mixtures(points: Tensor, counts: Tensor, components: int, iterations: int = 50) -> Tensor:
     """One mixture for each row of `(batch, point, dimension)`, from its first `counts` points.
 
     It starts from points at even steps through the data, so it draws no random numbers.
