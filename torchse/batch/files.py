@@ -65,7 +65,9 @@ class FileWorker:
     def start(self, number: int) -> "FileWorker":
         device = self.devices[number % len(self.devices)]
         _prepare_thread(device)
-        pool = ThreadPoolExecutor(self.threads, initializer=_prepare_thread, initargs=(device,))
+        # Threads take whole batches, which scales best, but an array's windows come one by one.
+        each = device, self.threads if self.model.is_array else 1
+        pool = ThreadPoolExecutor(self.threads, initializer=_prepare_thread, initargs=each)
         spread = pool.map if self.threads > 1 else map
         self.engine = Engine(self.model.to(device), device, self.strength, spread, self.threads)
         self.ledger = Ledger(self.folder) if self.settings else None
@@ -163,8 +165,9 @@ class FileWorker:
         self.report(file.key, Outcome(file.name, seconds, was_taken=not is_ours))
 
 
-def _prepare_thread(device: torch.device) -> None:
-    torch.set_num_threads(1)  # threads take whole batches, which scales better
+def _prepare_thread(device: torch.device, threads: int = 1) -> None:
+    torch.get_num_threads()  # or PyTorch would apply another thread's setting later
+    torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     if device.type == "cuda":
         torch.cuda.set_device(device)
