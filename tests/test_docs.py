@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from signals import noise, noisy, save, snr, speech, two_microphones
+from signals import noise, noisy, save, snr, speech, two_microphones, voice
 
 import torchse
 from torchse.cli.arguments import parse
@@ -61,7 +61,8 @@ def commands_in(page):
 def test_command_examples(examples, cli, corpora, name):
     for folder in ("noisy", "clean", "speech", "noise"):
         shutil.copytree(corpora / folder, folder)
-    shutil.copytree(corpora / "speech", "speakers")
+    for pitch in (100, 200):
+        save(Path(f"speakers/{pitch}.wav"), voice(5, pitch=pitch))
     for file in ("meeting.wav", "calls/a.wav"):
         save(Path(file), two_microphones(speech(2), noise(2)).T)
     (page,) = (page for page in PAGES if page.name == name and page.parent.name != "checkpoints")
