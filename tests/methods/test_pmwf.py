@@ -4,7 +4,7 @@ import soundfile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from signals import noise, snr, speech
+from signals import noise, snr, speech, two_microphones
 
 import torchse
 from torchse.dsp.scan import linear_scan
@@ -147,6 +147,14 @@ def test_the_images_add_up_to_the_output():
         scores["noise_reduction"] / 10
     )
     assert parts == pytest.approx(error, rel=0.25)
+
+
+def test_the_post_filter_changes_the_guided_output_and_keeps_the_speech():
+    audio = two_microphones(speech(3), noise(3))
+    plain, filtered = (
+        torchse.enhance(audio, 16000, "pmwf_guided", post_filter=p) for p in (0, 0.3)
+    )
+    assert snr(plain, filtered) < 80 and snr(speech(3), filtered) > snr(speech(3), audio[0]) + 3
 
 
 def test_a_loss_on_the_guided_output_trains_the_network(cli, corpora, out):

@@ -19,8 +19,12 @@ class Recording(NamedTuple):
     microphones: tuple[str, ...] = ()  # the files' names, if it has one for each
 
     @property
+    def files(self) -> tuple[str, ...]:
+        return self.microphones or (self.name,)
+
+    @property
     def paths(self) -> list[Path]:
-        return [self.root / name for name in self.microphones or [self.name]]
+        return [self.root / name for name in self.files]
 
     @property
     def path(self) -> Path:

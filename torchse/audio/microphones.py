@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torchse.audio.listing import Recording
+from torchse.audio.listing import Recording, find_recordings, is_single_file
 from torchse.audio.reading import LENGTH_TOLERANCE, Reader, check_limits
 from torchse.audio.suffixes import is_audio_name
 from torchse.errors import AudioError
@@ -41,14 +41,14 @@ def group_microphones(recordings: Iterable[Recording]) -> list[Recording]:
     return sorted(result)
 
 
-def with_other_microphones(file: Path) -> Recording:
-    """The recording that a file belongs to."""
-    own = Recording(file.parent, file.name)
-    if not _NAME.fullmatch(file.name):
-        return own
-    names = filter(is_audio_name, (path.name for path in file.parent.iterdir()))
-    groups = group_microphones(Recording(file.parent, name) for name in names)
-    return next((group for group in groups if file.name in group.microphones), own)
+def find_joined(source: Path) -> list[Recording]:
+    """`find_recordings`, with arrays joined. One file of an array stands for all of them."""
+    found = find_recordings(source)
+    if not (is_single_file(source) and _NAME.fullmatch(source.name)):
+        return group_microphones(found)
+    names = filter(is_audio_name, (path.name for path in source.parent.iterdir()))
+    groups = group_microphones(Recording(source.parent, name) for name in names)
+    return [group for group in groups if source.name in group.microphones] or found
 
 
 def open_recording(paths: Sequence[Path]) -> Reader:

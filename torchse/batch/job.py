@@ -3,15 +3,15 @@
 import contextlib
 import hashlib
 import logging
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from torchse.audio.listing import COMMAND_REFUSED, Recording, is_single_file
-from torchse.audio.microphones import group_microphones, with_other_microphones
+from torchse.audio.listing import COMMAND_REFUSED, find_recordings, is_single_file
+from torchse.audio.microphones import find_joined, group_microphones
 from torchse.audio.writing import CONTAINERS
 from torchse.batch.clips import check_strength
 from torchse.batch.corpus import Shard, find_corpus
@@ -67,11 +67,7 @@ def enhance_files(
     run = _on_ray(ray, device, workers) if ray else _on_this_machine(device, workers)
     if is_single_file(source):
         require(not (root or shard or ray), "--root, --shard and --ray need a folder or a list")
-        recording = (
-            with_other_microphones(source)
-            if model.is_array
-            else Recording(source.parent, source.name)
-        )
+        (recording,) = find_joined(source) if model.is_array else find_recordings(source)
         plan = plan_file(recording, output, extension, overwrite)
         return _complete(plan, FileWorker(model, strength, plan.folder, None), run, [])
 
@@ -156,16 +152,14 @@ def _complete(
 ) -> Summary:
     written, taken, failures = 0, dict[int, str](), dict[str, str]()
 
-    def announce_failures() -> None:
-        while plan.failures:
-            key, cause = plan.failures.popitem()
-            failures.update(dict.fromkeys(map(str, plan.recordings[key].paths), cause))
-            log.warning("failed: %s: %s", plan.recordings[key].path, cause)
+    def fail(inputs: Sequence[Path | str], cause: str) -> None:
+        failures.update(dict.fromkeys(map(str, inputs), cause))
+        log.warning("failed: %s: %s", inputs[0], cause)
 
     for command in commands:
-        failures[command] = COMMAND_REFUSED
-        log.warning("failed: %s: %s", command, COMMAND_REFUSED)
-    announce_failures()
+        fail([command], COMMAND_REFUSED)
+    for missing, reason in plan.unreachable.items():
+        fail(plan.recordings[missing].paths, reason)
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(contextlib.closing(Progress(plan)))
         results = stack.enter_context(contextlib.closing(run(plan, worker))) if plan.items else ()
@@ -175,16 +169,15 @@ def _complete(
                 progress.advance(*result)
                 continue
             if cause := result.cause if isinstance(result, Crash) else result.error:
-                plan.failures[key] = cause
-                announce_failures()
+                fail(plan.recordings[key].paths, cause)
             elif result.was_taken:
                 taken[key] = result.output
             else:
                 plan.outputs[key], written = result.output, written + 1
             progress.advance(key, 0 if cause else result.seconds)
     if taken and worker.settings:
-        settle_taken(plan, taken, worker.settings)
-        announce_failures()
+        for lost, reason in settle_taken(plan, taken, worker.settings).items():
+            fail(plan.recordings[lost].paths, reason)
     is_one_file = plan.outputs and not worker.settings
     progress.announce(
         written, len(failures), plan.folder / plan.outputs[0] if is_one_file else plan.folder

@@ -33,7 +33,7 @@ class Plan:
     recordings: Sequence[Recording]
     items: dict[int, Item] = field(default_factory=dict)  # still to make
     outputs: dict[int, str] = field(default_factory=dict)  # made, by their names in the folder
-    failures: dict[int, str] = field(default_factory=dict)  # their causes
+    unreachable: dict[int, str] = field(default_factory=dict)  # inputs, with the causes
 
 
 def names_a_file(output: Path) -> bool:
@@ -82,7 +82,7 @@ def plan_corpus(
         try:
             statuses = [os.stat(source) for source in item.sources]
         except (OSError, ValueError) as error:
-            plan.failures[key] = getattr(error, "strerror", "not a valid path")
+            plan.unreachable[key] = getattr(error, "strerror", "not a valid path")
             continue
         name, existing = _existing_output(item, prefix, history)
         if existing:
@@ -122,9 +122,9 @@ def _settle(
         )
 
 
-def settle_taken(plan: Plan, taken: dict[int, str], settings: str) -> None:
-    """Outputs that appeared during the job count if a job like this one made them."""
-    history = History(plan.folder)
+def settle_taken(plan: Plan, taken: dict[int, str], settings: str) -> dict[int, str]:
+    """Outputs that appeared during the job count if a job like it made them. The rest fail."""
+    history, failures = History(plan.folder), {}
     for key, name in taken.items():
         sources = plan.items[key].sources
         output, *inputs = (_status(path) for path in (str(plan.folder / name), *sources))
@@ -132,7 +132,8 @@ def settle_taken(plan: Plan, taken: dict[int, str], settings: str) -> None:
         if history.standing(*facts) is Standing.DONE:
             plan.outputs[key] = name
         else:
-            plan.failures[key] = f"another program made {plan.folder / name} in the meantime"
+            failures[key] = f"another program made {plan.folder / name} in the meantime"
+    return failures
 
 
 def _status(path: str | Path) -> os.stat_result | None:
@@ -177,7 +178,7 @@ class _Namer:
 
     def item(self, recording: Recording) -> Item:
         name = recording.name
-        sources = tuple([self.prefix + file for file in recording.microphones or [name]])
+        sources = tuple([self.prefix + file for file in recording.files])
         stem, own_suffix = split_suffix(name)
         if own_suffix.lower() == self.suffix:
             converted = name

@@ -77,9 +77,7 @@ def _output_lines(rows: CorpusList, plan: Plan) -> Iterator[str]:
         os.path.join(os.path.abspath(p), "") for p in (plan.recordings[0].root, plan.folder)
     )
     outputs = {
-        name: output
-        for key, output in plan.outputs.items()
-        for name in plan.recordings[key].microphones or [plan.recordings[key].name]
+        name: output for key, output in plan.outputs.items() for name in plan.recordings[key].files
     }
     for row in rows:
         if not row.path:

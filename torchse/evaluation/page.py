@@ -51,7 +51,8 @@ class Page:
 
     def column(self, system: str, metric: str) -> np.ndarray:
         """NaN where a file has no score."""
-        return self.scores.get(system, {}).get(metric, np.full(len(self.files), np.nan))
+        values = self.scores.get(system, {}).get(metric)
+        return np.full(len(self.files), np.nan) if values is None else values
 
     def mean(self, values: np.ndarray, metric: str) -> Estimate | None:
         return estimate(values, self.weights.get(metric))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from torchse.audio.listing import Recording, find_recordings, group_names, is_single_file
-from torchse.audio.microphones import group_microphones, open_recording, with_other_microphones
+from torchse.audio.listing import Recording, find_recordings, group_names
+from torchse.audio.microphones import find_joined, open_recording
 from torchse.audio.reading import resample
 from torchse.audio.suffixes import split_suffix
 from torchse.batch.arrays import enhance
@@ -28,11 +28,13 @@ MOST_SECONDS = 600  # that count, of a recording and of a speaker's speech
 LEAST_FRAMES = 100  # of speech, to enrol a speaker
 
 
-def features_of(audio: np.ndarray, rate: int, model: Enhancer | None = None) -> Tensor:
+def features_of(
+    audio: np.ndarray, rate: int, model: Enhancer | None = None, device: torch.device | None = None
+) -> Tensor:
     """The features of `(channel, time)`: of its loudest channel, unless the model takes several."""
     if not (model and model.is_array):
         audio = audio[[audio.std(1).argmax()]]
-    audio = enhance(audio, rate, model) if model else audio
+    audio = enhance(audio, rate, model, device=device) if model else audio
     wave = resample(np.atleast_2d(audio)[:1].astype(np.float32), rate, RATE)[0]
     features = speech_features(torch.from_numpy(wave)) if len(wave) else None
     if features is None or len(features) < 2:
@@ -41,18 +43,19 @@ def features_of(audio: np.ndarray, rate: int, model: Enhancer | None = None) -> 
 
 
 def _recordings(source: Path, model: Enhancer | None) -> list[Recording]:
-    found = find_recordings(source)
-    if not (model and model.is_array):
-        return found
-    return [with_other_microphones(source)] if is_single_file(source) else group_microphones(found)
+    return find_joined(source) if model and model.is_array else find_recordings(source)
 
 
-def _features(recordings: Sequence[Recording], model: Enhancer | None) -> Iterator[Tensor | str]:
+def _features(
+    recordings: Sequence[Recording], model: Enhancer | None, device: torch.device
+) -> Iterator[Tensor | str]:
     """Each recording's features, or else the cause of its failure."""
     for recording in tqdm(recordings, unit="file", leave=False, disable=None):
         try:
             with open_recording(recording.paths) as reader:
-                yield features_of(reader.read(MOST_SECONDS * reader.rate), reader.rate, model)
+                yield features_of(
+                    reader.read(MOST_SECONDS * reader.rate), reader.rate, model, device
+                )
         except AudioError as error:
             log.warning("failed: %s: %s", recording.path, error)
             yield str(error)
@@ -67,14 +70,11 @@ def enrol(
         overwrite or not (out / FILE_NAME).exists(),
         f"{out} holds speakers: add --overwrite to replace them",
     )
-    recordings, heard, is_whole = (
-        _recordings(source, model),
-        defaultdict[str, list[Tensor]](list),
-        True,
-    )
+    recordings = _recordings(source, model)
+    heard, is_whole = defaultdict[str, list[Tensor]](list), True
     speakers = group_names([recording.name for recording in recordings])
     for speaker, recording, features in zip(
-        speakers, recordings, _features(recordings, model), strict=True
+        speakers, recordings, _features(recordings, model, device), strict=True
     ):
         own = heard[split_suffix(speaker)[0] if speaker == recording.path.name else speaker]
         if isinstance(features, str):
@@ -105,7 +105,7 @@ def identify(speakers: Path, source: Path, model: Enhancer | None, device: torch
     """For each recording, the likeliest speaker and their lead in log likelihood a frame."""
     models, recordings = load_speakers(speakers).to(device), _recordings(source, model)
     table: list[list[object]] = [["file", "speaker", "lead", "runner_up", "error"]]
-    for recording, features in zip(recordings, _features(recordings, model), strict=True):
+    for recording, features in zip(recordings, _features(recordings, model, device), strict=True):
         if isinstance(features, str):
             table.append([recording.name, None, None, None, features])
             continue

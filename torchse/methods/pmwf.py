@@ -141,10 +141,8 @@ class PMWF(ArrayStage):
             blocks.shape[-2] <= 2 * MAX_MICROPHONES,
             f"pmwf takes at most {MAX_MICROPHONES} microphones",
         )
-        valid, rate = (
-            valid_frames(lengths, reference, self.hop),
-            self.framing.sample_rate / self.hop,
-        )
+        valid = valid_frames(lengths, reference, self.hop)
+        rate = self.framing.sample_rate / self.hop
         counted, smoothing = sounding(observed, valid), math.exp(-1 / (self.memory_seconds * rate))
         # Dividing by the tracked noise leaves the covariances only directions to learn, not levels.
         level = track_noise(observed, valid, round(NOISE_SECONDS * rate))
@@ -185,10 +183,8 @@ class PMWF(ArrayStage):
         return Filter(weights, *self._gains(snr, prior))
 
     def _band_mean(self, values: Tensor) -> Tensor:
-        bins, reach = (
-            torch.arange(self.hop + 1, device=values.device),
-            round(BAND_HZ * self.frame_seconds / 2),
-        )
+        bins = torch.arange(self.hop + 1, device=values.device)
+        reach = round(BAND_HZ * self.frame_seconds / 2)
         low, high = (bins - reach).clamp_min(0), (bins + reach + 1).clamp_max(len(bins))
         sums = pad(values.cumsum(-1, dtype=torch.float64), (1, 0))
         return (sums[..., high] - sums[..., low]).to(values.dtype) / (high - low)
