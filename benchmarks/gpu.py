@@ -115,7 +115,8 @@ def training(name: str) -> str:
     from torchse.training.corpus import Clip, Corpus
     from torchse.training.dictionary import DictionarySettings, learn_dictionary
     from torchse.training.loop import LoopSettings, Trainer
-    from torchse.training.mixing import Mixer, MixSettings
+    from torchse.training.mixing.mixer import Mixer
+    from torchse.training.mixing.settings import MixSettings
     from torchse.training.plan import pick, resolve
 
     samples = voices(60, 10).half().reshape(-1, 1).cpu().numpy()

@@ -14,7 +14,8 @@ from scipy.signal import fftconvolve
 import torchse
 from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
-from torchse.evaluation.metrics import Pair, measure
+from torchse.evaluation.metrics import measure
+from torchse.evaluation.pairs import Pair
 from torchse.tables import markdown
 
 RATE, CLIPS, METRICS = 16000, 20, ("pesq", "stoi", "si_sdr")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import torchse
 from torchse.audio.reading import read_mono
-from torchse.evaluation.examples import spectrograms
+from torchse.evaluation.reporting.excerpts import spectrograms
 from torchse.paths import SAMPLE
 
 noisy = read_mono(SAMPLE, 16000)

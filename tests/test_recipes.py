@@ -124,3 +124,49 @@ def test_the_four_filters_in_simulated_rooms(cli, corpora, tmp_path):
     gains = [row["sinr_gain"] for row in csv.DictReader(table.read_text().splitlines())]
     assert len(gains) == 12 and min(float(gain) for gain in gains if gain) > 5
     assert "data:audio/mpeg" in table.with_name("report.html").read_text("utf-8")
+
+
+def test_a_rerun_follows_its_inputs(cli, corpora, tmp_path):
+    for name in ("speech", "noise"):
+        shutil.copytree(corpora / name, tmp_path / name)
+    (tmp_path / "a.yaml").write_text(
+        f"mix: {{m: {{speech: {tmp_path}/speech, noise: {tmp_path}/noise/kind0, snr_db: [0]}}}}\n"
+        f"train: {{own: {{model: nmf, speech: {tmp_path}/speech, steps: 1}}}}\n"
+        "test: {noisy: m/noisy, clean: m/clean, metrics: [snr]}\nsystems: {own: }"
+    )
+    for files, models in (("4", 1), ("3", 2), ("3", 2)):
+        cli("run", tmp_path / "a.yaml", "--out", tmp_path / "out")
+        assert [row["files"] for row in results(tmp_path / "out")] == [files] * 2
+        assert len(list(tmp_path.glob("out/own-*/model.safetensors"))) == models
+        (tmp_path / "speech/speaker0/take.wav").unlink(missing_ok=True)
+
+
+def test_values_from_the_environment_are_not_written(cli, corpora, tmp_path, monkeypatch):
+    shutil.copytree(corpora, tmp_path / "hunter2-secret")
+    monkeypatch.setenv("PLACE", "hunter2-secret")
+    folder = f"{tmp_path}/${{oc.env:PLACE}}"
+    (tmp_path / "a.yaml").write_text(
+        f"root: {folder}\nnotes: ['from ${{root}}']\n"
+        "train: {own: {model: nmf, speech: '${root}/speech', steps: 1}}\nsystems: {own: }\n"
+        "test: {noisy: '${root}/noisy', clean: '${root}/clean', metrics: [snr]}"
+    )
+    arguments = "run", tmp_path / "a.yaml", "--out", tmp_path / "out"
+    printed = cli(*arguments) + cli(*arguments, "test.clean=${root}/typo", status=2)
+    assert "hunter2" not in printed and "${oc.env:PLACE}/typo" in printed
+    for file in tmp_path.glob("out/*/*.*"):
+        assert file.is_dir() or b"hunter2" not in file.read_bytes(), file
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: &a [*a]",
+        "a: ${b}\nb: ${a}",
+        "a0: &a0 [0]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}]\n" for k in range(40)),
+    ],
+)
+def test_yaml_that_refers_to_itself_or_explodes(cli, corpora, tmp_path, text):
+    (tmp_path / "a.yaml").write_text(text)
+    assert "a.yaml" in cli("run", tmp_path / "a.yaml", "--out", tmp_path, status=2)
+    model = "-m", tmp_path / "a.yaml"
+    assert "a.yaml" in cli("enhance", corpora / "noisy", tmp_path / "out", *model, status=2)

@@ -20,7 +20,7 @@ from torch import Tensor
 from torchse.enhancer import Enhancer
 from torchse.errors import CheckpointError, unknown
 from torchse.methods.stage import BUILT_IN, Framing, Stage
-from torchse.system import atomic
+from torchse.unfinished import atomic
 
 FORMAT = 1
 FILE_NAME = "model.safetensors"

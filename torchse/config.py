@@ -1,5 +1,7 @@
 """YAML files and `key=value` overrides. Hydra is slow to import, so it loads only when needed."""
 
+import functools
+import io
 import re
 import shutil
 import tempfile
@@ -11,17 +13,34 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, OmegaConfBaseException
 
+from torchse.environment import note_references
 from torchse.errors import UsageError, one_line, require, unknown
 from torchse.paths import CONF
+
+MOST_VALUES = 100_000  # in a YAML file
 
 
 def read_yaml(path: Path, resolve: bool = True) -> Any:
     """Plain data, read by OmegaConf's rules, under which `1e-3` is a number."""
     try:
-        with path.open("rb") as file:
-            return OmegaConf.to_container(OmegaConf.load(file), resolve=resolve)
+        content = path.read_bytes()
+        if b"*" in content:
+            size = _size(yaml.compose(content, yaml.SafeLoader))
+            require(size <= MOST_VALUES, f"{path} expands to over {MOST_VALUES:,} values")
+        note_references(content)
+        return OmegaConf.to_container(OmegaConf.load(io.BytesIO(content)), resolve=resolve)
+    except RecursionError:
+        raise UsageError(f"can't read {path}: it refers to itself, or nests too deep") from None
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise UsageError(f"can't read {path}: {one_line(error)}") from error
+
+
+@functools.lru_cache(4096)
+def _size(node: yaml.Node | None) -> int:
+    """With its aliases expanded."""
+    if isinstance(node, yaml.MappingNode):
+        return 1 + sum(_size(value) for _, value in node.value)
+    return 1 + sum(map(_size, node.value)) if isinstance(node, yaml.SequenceNode) else 1
 
 
 def options(group: str) -> dict[str, Path]:
@@ -89,7 +108,7 @@ def _split(path: Path, overrides: list[str]) -> tuple[dict[str, Any], list[str]]
     return values, rest
 
 
-def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
+def compose(path: Path, overrides: Iterable[str] = (), resolve: bool = True) -> dict[str, Any]:
     """A YAML file with Hydra's defaults and overrides applied. It may use the groups in `conf/`."""
     import hydra
     from hydra.errors import HydraException
@@ -111,11 +130,18 @@ def compose(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
                     "setting", key, flatten(cast(Any, OmegaConf.to_container(config)))
                 ) from None
         settings = OmegaConf.to_container(config, resolve=False)
+        note_references(settings)
         missing = [key for key, value in flatten(cast(Any, settings)).items() if value == "???"]
         if not missing:
-            return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+            return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
     except UsageError:
         raise
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+    except (
+        HydraException,
+        OmegaConfBaseException,
+        yaml.YAMLError,
+        ValueError,
+        RecursionError,
+    ) as error:
         raise UsageError(f"in {path}: {one_line(error)}") from error
     raise UsageError(f"give a value for {' and '.join(missing)}, as in {missing[0]}=...")

@@ -7,11 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchse.dsp.masked import length_mask, rms
+from torchse.dsp.masked import masked
 from torchse.dsp.microphones import microphone_order
+from torchse.dsp.rumble import remove_offset, voice_level
 from torchse.dsp.stft import istft, root_hann, stft, valid_frames
 from torchse.errors import AudioError, require
 from torchse.methods.stage import ArrayStage, Carry, Stage
+
+SILENCE = 1e-15  # a level under this is taken as 0
 
 
 class Enhancer(nn.Module):
@@ -75,7 +78,7 @@ class Enhancer(nn.Module):
             lengths = torch.full((len(wave),), wave.shape[-1], device=wave.device)
         lengths = torch.as_tensor(lengths, device=wave.device)
         # FFTs need full precision.
-        inputs = _masked(wave.to(torch.promote_types(wave.dtype, torch.float32)), lengths)
+        inputs = masked(wave.to(torch.promote_types(wave.dtype, torch.float32)), lengths)
         if self.is_array:
             inputs = inputs.take_along_dim(self.microphone_order(inputs)[..., None], 1)
         return self.cascade(inputs, lengths).to(wave.dtype)
@@ -88,23 +91,27 @@ class Enhancer(nn.Module):
         ):
             if is_array:
                 for stage in run:
-                    estimate = _masked(stage(wave, estimate, lengths, carry), lengths)
+                    estimate = masked(stage(wave, estimate, lengths, carry), lengths)
             else:
-                estimate = _masked(self._spectral(run, estimate, lengths), lengths)
+                estimate = masked(self._spectral(run, estimate, lengths), lengths)
         return estimate
 
+    def prepare(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The spectrum that the stages see, and the `(batch, 1)` level that it was divided by."""
+        spectrum = self.analyse(remove_offset(wave, lengths, self.sample_rate))
+        level = voice_level(spectrum, lengths, self.sample_rate, self.framing.hop)
+        if not any(stage.drops_offset for stage in self.stages):
+            spectrum = self.analyse(wave)
+        level = level * (level > SILENCE)
+        scaled = torch.view_as_real(spectrum) / level.clamp_min(SILENCE)[..., None, None]
+        return torch.view_as_complex(scaled), level
+
     def _spectral(self, stages: Iterable[Stage], wave: Tensor, lengths: Tensor) -> Tensor:
-        """Scale each clip to an RMS of 1, run the stages on its spectrum, and scale it back."""
-        n_fft, hop, level = self.framing.n_fft, self.framing.hop, rms(wave, lengths)
-        noisy = estimate = self.analyse(wave / level.clamp_min(1e-15))
+        """Bring each clip to a level of 1, run the stages on its spectrum, and scale it back."""
+        n_fft, hop = self.framing.n_fft, self.framing.hop
+        noisy, level = self.prepare(wave, lengths)
+        estimate = noisy
         valid = valid_frames(lengths, noisy, hop)
         for index, stage in enumerate(stages):
             estimate = stage(noisy, estimate * valid if index else estimate, valid)
-        return istft(estimate, root_hann(n_fft, wave), hop, wave.shape[1]) * (
-            level * (level > 1e-15)
-        )
-
-
-def _masked(wave: Tensor, lengths: Tensor) -> Tensor:
-    inside = length_mask(lengths, wave.shape[-1], torch.bool)
-    return torch.where(inside[:, None] if wave.ndim == 3 else inside, wave, 0)
+        return istft(estimate, root_hann(n_fft, wave), hop, wave.shape[1]) * level

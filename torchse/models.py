@@ -14,7 +14,7 @@ from torchse.config import options, read_yaml
 from torchse.enhancer import Enhancer
 from torchse.errors import CheckpointError, UsageError, require, require_path, unknown
 from torchse.methods.stage import Framing, Stage
-from torchse.paths import CHECKPOINTS
+from torchse.paths import CHECKPOINTS, CONF
 
 FRAMING_KEYS = [f.name for f in dataclasses.fields(Framing)]
 
@@ -48,7 +48,29 @@ def load(model: str | Path = "default", /, **settings: Any) -> Enhancer:
     return Enhancer(stages).eval()
 
 
+def own_files(model: str | Path, settings: Mapping[str, Any]) -> list[Path]:
+    """The files that a model is read from, less those that come with torchse."""
+    entries, _ = _describe(model)
+    for key, value in settings.items():
+        _apply(entries, key, value)
+    paths = [_find(model), *(entry.weights for entry in entries)]
+    files = [
+        path / checkpoint.FILE_NAME if path.is_dir() else path
+        for path in paths
+        if isinstance(path, Path)
+    ]
+    shipped = CHECKPOINTS.resolve(), (CONF / "model").resolve()
+    return [file for file in files if file.resolve().parent not in shipped]
+
+
 def _describe(model: str | Path) -> tuple[list[_Entry], dict[str, Any]]:
+    path = _find(model)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _read_cascade(path)
+    return [_Entry(stage.name, stage) for stage in checkpoint.read(path)], {}
+
+
+def _find(model: str | Path) -> Path:
     shipped = options("model")
     is_name = model in shipped or (str(model).lower() in shipped and not Path(model).exists())
     path = shipped[str(model).lower()] if is_name else Path(model).expanduser()
@@ -56,9 +78,7 @@ def _describe(model: str | Path) -> tuple[list[_Entry], dict[str, Any]]:
         if len(path.parts) > 1 or path.suffix:
             require_path(path)
         raise unknown("model", str(model), shipped)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        return _read_cascade(path)
-    return [_Entry(stage.name, stage) for stage in checkpoint.read(path)], {}
+    return path
 
 
 def _read_cascade(path: Path) -> tuple[list[_Entry], dict[str, Any]]:

@@ -1,12 +1,10 @@
-"""What this process may use of the machine, and files that appear whole or not at all."""
+"""What this process may use of the machine, and how it finds files."""
 
 import contextlib
 import ctypes
 import math
 import os
 import sys
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,26 +22,20 @@ def usable_cores() -> int:
     return cores or 1
 
 
-@contextlib.contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden temporary path, which replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{_part_prefix(path)}{os.urandom(6).hex()}.part")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def starts_with(path: Path, text: str) -> bool:
+    """How a file that we wrote is told from a user's own."""
+    start = text.encode()
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
-def remove_unfinished(path: Path) -> None:
-    """Remove what `atomic` left of this path when its process was killed."""
-    for part in path.parent.glob(f"{_part_prefix(path)}*.part"):
-        part.unlink(missing_ok=True)
-
-
-def _part_prefix(path: Path) -> str:
-    return f".torchse-{zlib.crc32(os.fsencode(path.name)):08x}-"
+def absolute(path: str | Path) -> str:
+    """Like `os.path.abspath`, but `link/..` is where the system takes it to be."""
+    plain = os.path.abspath(path)
+    start, climb, rest = f"{path}/".rpartition("../")
+    if not climb or "\0" in plain or os.path.realpath(plain) == os.path.realpath(path):
+        return plain
+    return os.path.normpath(os.path.join(os.path.realpath(start + climb), rest))
 
 
 def keep_freed_memory() -> None:

@@ -5,13 +5,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchse.system import atomic
+from torchse.environment import concealed
+from torchse.unfinished import atomic
 
 Table = Sequence[Sequence[Any]]  # a header, then rows
 
 
 def cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    return (
+        "-"
+        if value is None
+        else f"{value:.3f}"
+        if isinstance(value, float)
+        else concealed(str(value))
+    )
 
 
 def markdown(table: Table) -> str:
@@ -26,7 +33,7 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
     def inert(value: Any) -> Any:
         is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value
+        return concealed(f"'{value}" if is_formula else value)
 
     with (
         atomic(path) as part,

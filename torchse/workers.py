@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -86,6 +86,24 @@ class _Worker:
         return signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
 
 
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Python discards a `KeyboardInterrupt` that is raised in the hooks around a fork."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    arrived: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: arrived.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # which the child inherits
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+        if arrived:
+            signal.raise_signal(signal.SIGINT)
+
+
 def scatter(
     start: Callable[[int], Work], tasks: Iterable[dict[int, Any]], count: int, fork: bool = True
 ) -> Generator[tuple[int | None, Any], None, None]:
@@ -104,9 +122,10 @@ def scatter(
                 if task := backlog.take():
                     if number in workers and workers[number].is_worn():
                         workers.pop(number).stop()
-                    worker = workers[number] = workers.get(number) or _Worker(
-                        context, start, number
-                    )
+                    if number not in workers:
+                        with _interrupts_deferred():
+                            workers[number] = _Worker(context, start, number)
+                    worker = workers[number]
                     worker.items = task
                     with contextlib.suppress(OSError):  # a death shows when reading
                         worker.pipe.send(task)

@@ -24,7 +24,8 @@ from torchse import config
 from torchse.training.cache import cached_corpus
 from torchse.training.dictionary import DictionarySettings, learn_dictionary
 from torchse.training.loop import LoopSettings, Trainer
-from torchse.training.mixing import Mixer, MixSettings
+from torchse.training.mixing.mixer import Mixer
+from torchse.training.mixing.settings import MixSettings
 from torchse.training.plan import pick, resolve
 
 CLIPS, CLIP_SECONDS, RECIPE_CLIPS = 2000, 1.5, 100

@@ -108,12 +108,11 @@ def test_the_default_keeps_bright_sibilants():
 
 def test_shapes():
     stereo = np.stack([noisy(1), noisy(1, seed=1)])
-    expected = np.stack([torchse.enhance(channel, 16000) for channel in stereo])
-    np.testing.assert_allclose(torchse.enhance(stereo, 16000), expected, atol=1e-5)
-    np.testing.assert_allclose(torchse.enhance(stereo.T, 16000), expected.T, atol=1e-5)
-    np.testing.assert_allclose(
-        torchse.enhance(stereo[:, None], 16000), expected[:, None], atol=1e-5
-    )
+    apart = np.stack([torchse.enhance(channel, 16000) for channel in stereo])
+    np.testing.assert_allclose(torchse.enhance(stereo, 16000, link=False), apart, atol=1e-5)
+    np.testing.assert_allclose(torchse.enhance(stereo[:, None], 16000), apart[:, None], atol=1e-5)
+    linked = torchse.enhance(stereo, 16000)
+    np.testing.assert_allclose(torchse.enhance(stereo.T, 16000), linked.T, atol=1e-5)
     assert torchse.enhance(np.zeros((2, 0)), 16000).shape == (2, 0)
 
 

@@ -7,6 +7,7 @@ import shlex
 import signal
 import struct
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -191,3 +192,16 @@ def test_a_full_disk_leaves_whole_files_and_the_job_resumes(tmp_path, out):
         (tmp_path / "full" / n).read_bytes() == (out / n).read_bytes() for n in kept
     )
     assert_like_an_unbroken_run(tmp_path / "in", out)
+
+
+def test_an_interrupt_while_a_worker_starts_is_not_lost(source, out):
+    script = (
+        "import os, signal; from torchse.cli.main import run;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT)); run()"
+    )
+    arguments = sys.executable, "-c", script, "enhance", source, out, *WIENER, "--device", "cpu"
+    done = subprocess.run(
+        arguments, capture_output=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert done.returncode == 130 and b"Traceback" not in done.stderr

@@ -92,7 +92,7 @@ def test_real_formats(cli, data, out):
         for line in printed.splitlines()
         if line.startswith("failed")
     )
-    assert failed == ["test-44100Hz-le-1ch-4bytes-early-eof-no-data.wav"]
+    assert failed == [f"test-44100Hz-le-1ch-4bytes-early-eof{end}.wav" for end in ("-no-data", "")]
     for path in (data / "formats").iterdir():
         if path.name not in failed:
             (result,) = (other for other in out.iterdir() if other.stem == path.stem)

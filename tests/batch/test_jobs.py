@@ -12,6 +12,7 @@ from signals import files_in, noisy, save
 
 import torchse
 from torchse import workers
+from torchse.batch.cluster import gpu_threads
 
 
 def test_a_folder_is_mirrored_and_matches_the_python_call(cli, source, out):
@@ -80,3 +81,9 @@ def test_workers_are_renewed_between_tasks(monkeypatch):
     results = workers.map_items(lambda item: (item, os.getpid()), range(6), "", cores=2)
     assert [item for item, _ in results] == list(range(6))
     assert len({process for _, process in results}) == 6
+
+
+def test_ray_workers_are_sized_for_the_nodes_that_have_gpus():
+    assert gpu_threads([{"CPU": 8, "GPU": 1}], None) == 2
+    assert gpu_threads([{"CPU": 8, "GPU": 1}, {"CPU": 256, "GPU": 8}], None) == 2
+    assert gpu_threads([{"CPU": 64, "GPU": 1}], 8) == 2

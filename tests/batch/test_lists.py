@@ -5,8 +5,11 @@ import json
 import os
 
 import pytest
+import soundfile
 from jobs import WIENER
 from signals import files_in, noisy, save
+
+from torchse.evaluation.transcripts import Transcripts
 
 
 @pytest.mark.parametrize(
@@ -179,3 +182,97 @@ def test_shards_split_a_corpus_and_keep_their_files_as_it_grows(cli, tmp_path, o
     cli("enhance", tmp_path / "in", tmp_path / "again", "--shard", f"{first}/3", *WIENER)
     assert len(set(files_in(tmp_path / "again")) - {"00.wav"}) == counts[0]
     assert "I/N" in cli("enhance", tmp_path / "in", out, "--shard", "4/3", status=2)
+
+
+SENTENCES = ['"Unclosed, he said', '"Yes," she said.', "  two  spaces ", 'closed here"', "a\u2028b"]
+
+
+@pytest.mark.parametrize("separator", ["\t", "|"])
+@pytest.mark.parametrize("sentences", [SENTENCES, SENTENCES[::3], ['"Yes."', "x" * 200_000]])
+def test_an_unquoted_table_keeps_every_row_and_character(cli, tmp_path, out, separator, sentences):
+    def text(folder):
+        rows = ([f"c{k}", f"{folder}{k}.wav", s, ""] for k, s in enumerate(sentences))
+        return "".join(separator.join(r) + "\n" for r in [["id", "path", "sentence", "age"], *rows])
+
+    for k in range(len(sentences)):
+        save(tmp_path / f"{k}.wav", noisy(0.1))
+    (tmp_path / "a.tsv").write_text(text(""), "utf-8")
+    cli("enhance", tmp_path / "a.tsv", out, *WIENER)
+    assert (out / "a.tsv").read_text("utf-8") == text(f"{out}/")
+    if len(sentences[1]) < 100:
+        transcripts = Transcripts(tmp_path / "a.tsv")
+        assert [transcripts.of(f"{k}.wav") for k in range(len(sentences))] == sentences
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_spreadsheets_cell_may_have_several_lines(cli, listed, out, separator):
+    text = 'path;text\n{};"one\r\ntwo ""2"""\n{}; 007\n'.replace(";", separator)
+    (listed / "a.csv").write_bytes(text.format(PATHS[0], "in/speaker1/take.wav").encode())
+    cli("enhance", listed / "a.csv", out, *WIENER)
+    expected = text.format(*(f"{out}/speaker{k}/take.wav" for k in range(2)))
+    assert (out / "a.csv").read_bytes() == expected.encode()
+
+
+@pytest.mark.parametrize("later", ["b.wav,x", 'b.wav,"x"', 'b.wav,x"'])
+def test_an_unclosed_quote_in_a_csv_names_its_line(cli, tmp_path, out, later):
+    (tmp_path / "a.csv").write_text(f'path,text\n\na.wav,"open\n{later}\n')
+    assert "line 3" in cli("enhance", tmp_path / "a.csv", out, status=2)
+
+
+def test_json_lines_keep_their_text(cli, listed, out):
+    text = '{{"id":"{0}","audio_filepath": "{1}",  "duration": 1.10, "text": "\\u00e9"}}\n'
+    (listed / "a.jsonl").write_text(text.format(PATHS[0], PATHS[0]))
+    cli("enhance", listed / "a.jsonl", out, *WIENER)
+    assert (out / "a.jsonl").read_text() == text.format(PATHS[0], out / "take.wav")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "My files, v1.2\nx.ogx\n{}"),
+        ("wav.scp", "u1 x.ark:12\nu2 {}"),
+        ("a.csv", "file.name,text\nx.ogx,a\n{},b"),
+        ("a.csv", "x.ogx,a\n{},b"),
+    ],
+)
+def test_a_leading_row_is_not_taken_for_a_title(cli, listed, out, name, text):
+    (listed / name).write_text(text.format(PATHS[0]))
+    printed = cli("enhance", listed / name, out, *WIENER, status=1)
+    assert "1 file enhanced" in printed and "1 failed" in printed
+
+
+def test_a_list_in_a_linked_folder(cli, tmp_path, out):
+    for name, seconds in {"real/audio/a": 1, "real/side/b": 1, "view/audio/a": 2}.items():
+        save(tmp_path / f"{name}.wav", noisy(seconds))
+    (tmp_path / "real/lists").mkdir()
+    (tmp_path / "real/lists/a.txt").write_text("../audio/a.wav\n../side/b.wav")
+    (tmp_path / "view/lists").symlink_to(tmp_path / "real/lists")
+    cli("enhance", tmp_path / "view/lists/a.txt", out / "deep", *WIENER)
+    assert files_in(out) == ["deep/a.txt", "deep/audio/a.wav", "deep/side/b.wav"]
+    assert soundfile.info(out / "deep/audio/a.wav").duration == 1
+
+
+def test_a_trial_and_a_retry_add_to_the_lists_of_a_full_run(cli, source, out):
+    def listed_outputs():
+        return [line.split(",")[1] for line in (out / "a.csv").read_text().splitlines()[1:]]
+
+    names = ["bad.wav", *(f"speaker{k}/take.wav" for k in range(3))]
+    listing, failures = source.parent / "a.csv", out / ".torchse/failed.jsonl"
+    listing.write_text("path,noisy\n" + "".join(f"x.wav,{name}\n" for name in names))
+    (source / "bad.wav").write_text("not audio")
+    options = "--root", source, "--column", "noisy", *WIENER
+    cli("enhance", listing, out, *options, status=1)
+    cli("enhance", listing, out, "--limit", 1, *options)
+    assert listed_outputs() == [f"{out}/{name}" for name in names[1:]]
+    assert "bad.wav" in failures.read_text()
+    save(source / "bad.wav", noisy(1))
+    cli("enhance", failures, out, *WIENER)
+    assert listed_outputs() == [f"{out}/{name}" for name in names]
+    assert "4 already done" in cli("enhance", listing, out, *options)
+
+
+@pytest.mark.parametrize("title", ["", "Transcripts\n", "Text,\n,\n", "Made in May, by us\n"])
+@pytest.mark.parametrize("suffix", ["", ".wav"])
+def test_transcripts_with_a_title(tmp_path, title, suffix):
+    (tmp_path / "a.csv").write_text(f'{title}id,text\na{suffix},"one, two"\nb{suffix},three\n')
+    assert Transcripts(tmp_path / "a.csv").of("a.wav") == "one, two"

@@ -7,6 +7,8 @@ import soundfile
 from jobs import WIENER
 from signals import files_in, noisy, save
 
+from torchse.unfinished import part_in
+
 
 def test_limit_samples_the_corpus_and_the_full_run_keeps_it(cli, source, out):
     cli("enhance", source, out, "--limit", 1, *WIENER)
@@ -72,3 +74,28 @@ def test_another_corpus_with_equal_sizes_and_times_is_not_taken_for_done(cli, tm
         os.utime(save(tmp_path / f"in{seed}/a.wav", noisy(1, seed=seed)), (0, 0))
     cli("enhance", tmp_path / "in0", out, *WIENER)
     assert "another input" in cli("enhance", tmp_path / "in1", out, *WIENER, status=2)
+
+
+def test_an_earlier_output_inside_the_input_is_passed_over(cli, source, out):
+    cli("enhance", source, source / "first", *WIENER)
+    save(source / "first/mine.wav", noisy(1))
+    assert "earlier job: 3" in cli("enhance", source, out, *WIENER)
+    assert files_in(out) == ["first/mine.wav", *(f"speaker{k}/take.wav" for k in range(3))]
+
+
+def test_spoilt_lines_in_the_log_are_passed_over(cli, source, out):
+    cli("enhance", source, out, *WIENER)
+    lines = ["7", "[]", "[1, 2]", '{"a": 1}', '[1, [], "", "", "", ""]', '["x"]', "[" * 10**5]
+    (out / ".torchse" / f"{0:016}.jsonl").write_text("\n".join(lines))
+    assert "3 already done" in cli("enhance", source, out, *WIENER)
+
+
+def test_only_abandoned_parts_are_removed(cli, source, out):
+    (state := out / ".torchse").mkdir(parents=True)
+    far_and_live, far_and_old = (state / f".torchse-00000000-4000000-{k}.part" for k in range(2))
+    with part_in(state) as near_and_live:
+        for part in (far_and_live, far_and_old, near_and_live):
+            part.touch()
+        os.utime(far_and_old, (0, 0))
+        cli("enhance", source, out, *WIENER)
+        assert set(state.glob("*.part")) == {far_and_live, near_and_live}

@@ -1,5 +1,6 @@
 import csv
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from signals import noise, noisy, save, speech
 
 from torchse.audio.listing import Recording
 from torchse.audio.pairing import References
+from torchse.evaluation.scores import Row
+from torchse.evaluation.scoring import _scored
 
 
 @pytest.fixture
@@ -108,3 +111,50 @@ def test_channels_are_averaged_and_names_stay_text(evaluate, tmp_path):
     assert summary["mean"]["snr"] == pytest.approx(30, abs=0.1)
     assert list(rows) == [f"'{name}"]
     assert "<b>" not in (tmp_path / "scores/report.html").read_text()
+
+
+@pytest.mark.parametrize("is_longer", [False, True])
+def test_a_delay_is_taken_out_and_reported(evaluate, tmp_path, is_longer):
+    estimate = np.pad(speech(4) + noise(4, level=0.002), (2400, 0))
+    save(tmp_path / "clean/a.wav", speech(4))
+    save(tmp_path / "estimate/a.wav", estimate if is_longer else estimate[:64000])
+    summary, rows = evaluate("--metrics", "si_sdr")
+    assert summary["mean"]["si_sdr"] > 25
+    assert summary["delay_ms"] == float(rows["a.wav"]["delay_ms"]) == 150
+    assert "150.0 ms" in (tmp_path / "scores/report.html").read_text()
+
+
+def test_compared_columns_cover_the_same_files_and_the_worst_leads(evaluate, tmp_path):
+    for name, gain in {"good": 1, "muted": 0, "alone": 1}.items():
+        save(tmp_path / f"clean/{name}.wav", speech(2))
+        save(tmp_path / f"estimate/{name}.wav", gain * speech(2))
+        save(tmp_path / f"noisy/{name}.wav", noisy(2)[: 100 if name == "alone" else None])
+    summary, _ = evaluate("--noisy", tmp_path / "noisy", "--metrics", "pesq")
+    assert summary["count"] == summary["noisy_count"] == {"pesq": 2}
+    assert summary["mean"]["pesq"] == pytest.approx((4.64 + 1) / 2, abs=0.01)
+    text = (tmp_path / "scores/report.html").read_text()
+    assert "pesq for 1 of 3 files" in text and str(tmp_path / "noisy") in text
+    assert text.partition("<h2>Worst")[2].partition("<h3>")[2].startswith("muted.wav")
+    assert "good.wav" not in text.partition("<h2>Most harmed")[2].partition("<h2>")[0]
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "summary.json", "report.html"])
+def test_a_foreign_file_is_not_replaced(cli, corpora, tmp_path, name):
+    arguments = corpora / "clean", corpora / "noisy", "--metrics", "snr", "--out", tmp_path
+    for _ in range(2):
+        cli("evaluate", *arguments)
+    (tmp_path / name).write_text("mine")
+    assert "not ours" in cli("evaluate", *arguments, status=2)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_memory_does_not_grow_with_length(tmp_path):
+    peaks = []
+    for minutes in (9, 20):
+        path = save(tmp_path / "a.wav", noisy(60 * minutes))
+        tracemalloc.start()
+        row = _scored(["stoi", "si_sdr"], Row("a", path, path))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert row.scores["si_sdr"] == 100
+    assert peaks[1] < 1.1 * peaks[0]

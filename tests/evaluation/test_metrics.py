@@ -2,10 +2,13 @@ import numpy as np
 import pesq
 import pystoi
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import linalg
-from signals import noise, noisy, speech
+from signals import delayed, noise, noisy, speech
 
-from torchse.evaluation.metrics import STANDARD, Pair, Unscorable, measure
+from torchse.evaluation.metrics import METRICS, STANDARD, Unscorable, measure
+from torchse.evaluation.pairs import Pair, correlation, find_delay
 
 
 def pair(clean, estimate, rate=16000):
@@ -57,7 +60,6 @@ def test_pesq_of_many_utterances():
     ("names", "scored", "reason"),
     [
         (STANDARD, pair(np.zeros(16000), noise(1)), "reference is silent"),
-        (["pesq", "si_sdr", "sdr"], pair(speech(2), np.zeros(32000)), "estimate is silent"),
         (
             ["pesq", "stoi", "estoi", "lsd", "seg_snr"],
             pair(noise(0.01), noise(0.01)),
@@ -94,3 +96,42 @@ def test_stoi_is_pystois_at_any_rate(rate, seconds):
     for name, extended in (("stoi", False), ("estoi", True)):
         expected = pystoi.stoi(clean, scored.estimate, rate, extended)
         assert measure(name, scored) == pytest.approx(expected, abs=1e-3 if rate == 16001 else 1e-9)
+
+
+@pytest.mark.parametrize("value", [0, 0.1, 1e-30])
+def test_a_silent_estimate_gets_the_worst_of_each_measure(value):
+    muted, bad = pair(speech(3), np.full(48000, value)), pair(speech(3), noise(3, level=0.3))
+    for name in STANDARD:
+        assert measure(name, muted) == METRICS[name].worst
+    for name in ("pesq", "stoi", "snr", "seg_snr", "si_sdr", "sdr"):
+        assert measure(name, muted) < measure(name, bad)
+
+
+@pytest.mark.parametrize("gain", [1, 0.02, 0.002])
+def test_a_muted_half_counts_however_quiet_it_was(gain):
+    clean = np.append(speech(36), gain * speech(36))
+    scored = pair(clean, np.append(speech(36), np.zeros(36 * 16000)))
+    assert measure("pesq", scored) == pytest.approx((4.64 + 1) / 2, abs=0.01)
+    assert measure("stoi", scored) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_rooms_noise_in_a_long_pause_is_not_speech():
+    clean = np.append(speech(18), noise(18, level=1e-4))
+    assert measure("pesq", pair(clean, np.append(speech(18), np.zeros(18 * 16000)))) > 4.6
+
+
+@given(st.integers(1, 600_000), st.integers(-50, 0), st.integers(0, 50))
+def test_correlation_in_blocks(length, earliest, latest):
+    first, second = (noise(40, seed=k)[:length].astype(float) for k in range(2))
+    padded = np.pad(second, 50)
+    expected = [first @ padded[50 + lag :][:length] for lag in range(earliest, latest + 1)]
+    np.testing.assert_allclose(correlation(first, second, earliest, latest), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 2, 480, 4000])
+@pytest.mark.parametrize("level", [0.001, 0.1])
+def test_a_delay_is_found_and_none_is_invented(delay, level):
+    estimate = delayed(speech(4), delay) + noise(4, level=level)
+    found = find_delay(speech(4), estimate, 16000)
+    assert found == delay or (delay, found) == (2, 0) and level > 0.01
+    assert find_delay(speech(4), noise(4), 16000) == 0

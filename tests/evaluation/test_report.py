@@ -8,8 +8,9 @@ from jobs import WIENER
 from scipy import stats
 from signals import files_in, noise, noisy, save, speech
 
-from torchse.evaluation import page
-from torchse.evaluation.statistics import conditions, estimate
+from torchse.evaluation.reporting import html, page
+from torchse.evaluation.reporting.breakdowns import breakdowns, conditions
+from torchse.evaluation.reporting.statistics import estimate
 
 
 @given(st.integers(2, 50), st.integers(0, 99))
@@ -39,9 +40,9 @@ def test_conditions_in_names(name, expected):
 
 
 def test_a_table_too_large_for_the_page_is_sampled_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "TABLE_BYTES", 5000)
+    monkeypatch.setattr(html, "TABLE_BYTES", 5000)
     scores = {"enhanced": {"snr": np.random.default_rng(0).normal(size=5000)}}
-    page.write_page(page.Page("t", list(map(str, range(5000))), scores), tmp_path / "a.html")
+    html.write_page(page.Page("t", list(map(str, range(5000))), scores), tmp_path / "a.html")
     text = (tmp_path / "a.html").read_text()
     assert "the CSV has all" in text and "Over 5,000 files" in text
 
@@ -72,3 +73,16 @@ def test_a_report_replaces_no_foreign_file(cli, tmp_path, out):
     assert files_in(out) == ["b.flac", "b.report.csv", "b.report.html"]
     (out / "c.report.csv").write_text("mine")
     assert "not ours" in cli("enhance", file, out / "c.flac", "--report", status=2)
+
+
+@pytest.mark.parametrize(("shares_speech", "title"), [(True, "noise"), (False, "folder")])
+def test_each_group_has_its_paired_gain_and_count(shares_speech, title):
+    files = [f"{kind}/{snr}dB/{k}.wav" for kind in "ab" for snr in (0, 5) for k in range(3)]
+    before = np.arange(12.0)
+    scores = {page.INPUT: {"snr": before}, "enhanced": {"snr": before + np.repeat([1, 2, 3, 4], 3)}}
+    scores["enhanced"]["snr"][-1] = np.nan
+    references = [name[-5:] if shares_speech else name for name in files]
+    tables = breakdowns(page.Page("t", files, scores, references=references))
+    assert list(tables) == [title, "SNR", f"{title} and SNR"]
+    line = tables[f"{title} and SNR"]["snr"]["b, 5 dB"]
+    assert (line.files, line.means[0].mean, line.gains[1]) == (2, 9.5, (4, 0, 2))

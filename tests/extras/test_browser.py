@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from signals import noise, save, speech
 
-from torchse.evaluation.page import INPUT, Page, write_page
+from torchse.evaluation.reporting.html import write_page
+from torchse.evaluation.reporting.page import INPUT, Page
 
 pytestmark = pytest.mark.extras
 HOSTILE = "<img src=x onerror=alert(1)>&amp;{{7*7}}'\".wav"

@@ -7,6 +7,7 @@ from signals import noise, save, speech
 
 from torchse.errors import UsageError
 from torchse.evaluation.transcripts import Transcripts
+from torchse.evaluation.words import is_english, plain_words
 
 WHISPER = "--asr", "openai/whisper-tiny", "--language", "en"
 
@@ -63,3 +64,31 @@ def test_word_error_rates(cli, tmp_path, out):
         (200 + float(long["wer"]) * words) / (2 * words + 2)
     )
     assert summary["noisy"]["wer"] > summary["mean"]["wer"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("किताब, मेरी है।", ["किताब", "मेरी", "है"]),
+        ("今天 OK。好", ["今", "天", "ok", "好"]),
+        ("L’Été: très (bien)!", ["lété", "très", "bien"]),
+    ],
+)
+def test_words_in_other_languages(text, words):
+    assert plain_words(text).split() == words
+    assert not is_english(None, text)
+
+
+@pytest.mark.extras
+def test_a_whisper_that_was_saved_to_a_folder(cli, tmp_path, out):
+    import transformers
+
+    for kind in (transformers.WhisperProcessor, transformers.WhisperForConditionalGeneration):
+        kind.from_pretrained(WHISPER[1]).save_pretrained(tmp_path / "whisper")
+    (tmp_path / "whisper/normalizer.json").unlink(missing_ok=True)
+    save(tmp_path / "clean/a.wav", speech(2))
+    save(tmp_path / "muted/a.wav", 0 * speech(2))
+    (tmp_path / "text").write_text("a thank you")
+    folders = tmp_path / "clean", tmp_path / "muted", "--out", out
+    cli("evaluate", *folders, "--transcripts", tmp_path / "text", "--asr", tmp_path / "whisper")
+    assert json.loads((out / "summary.json").read_text())["mean"]["wer"] == 100

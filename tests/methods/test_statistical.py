@@ -8,6 +8,7 @@ from signals import level_db, noise, noisy, snr, speech
 import torchse
 from torchse.dsp.stft import power, root_hann, stft
 from torchse.methods.noise import speech_presence, track_noise
+from torchse.methods.stage import Framing
 from torchse.methods.wiener import decision_directed
 
 
@@ -15,7 +16,7 @@ def tracking_error_db(wave, level):
     """By frame. White noise of RMS `level` has a power of `256 level²` in each bin."""
     wave = torch.from_numpy(wave[None]).float()
     observed = power(stft(wave, root_hann(512, wave), 256))
-    tracked = track_noise(observed, torch.ones_like(observed[..., :1]), 250)
+    tracked = track_noise(observed, torch.ones_like(observed[..., :1]), Framing(), 4)
     return (10 * torch.log10(tracked[0] / (256 * level**2))).mean(-1)
 
 
@@ -57,7 +58,9 @@ def test_gradients():
     valid = torch.ones(1, 9, 1, dtype=torch.float64)
 
     def prior(x):
-        return decision_directed(x / track_noise(x, valid, 8), valid, 0.9, 0.1, 2)
+        return decision_directed(
+            x / track_noise(x, valid, Framing(125, 4, 2), 0.13), valid, 0.9, 0.1, 2
+        )
 
     assert torch.autograd.gradcheck(prior, (observed + 0.1).requires_grad_())
 

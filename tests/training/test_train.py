@@ -1,11 +1,13 @@
 """`torchse train`."""
 
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
-from signals import noise, snr, voice
+from signals import noise, save, snr, voice
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import torchse
@@ -175,3 +177,44 @@ def test_pictures_of_the_curves_and_the_dictionaries(cli, corpora, tmp_path):
     )
     pictures = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*.png"))
     assert pictures == ["ddae/curves.png", "nmf/curves.png", "nmf/dictionaries.png"]
+
+
+@pytest.mark.parametrize("model", [["nmf"], ["wiener", *QUICK]])
+def test_a_run_stands_only_for_the_audio_that_it_had(cli, corpora, tmp_path, model):
+    def train(folder, status=0):
+        sources = "--speech", tmp_path / folder, "--noise", corpora / "noise"
+        return cli("train", *model, *sources, "--out", tmp_path / "out", "steps=1", status=status)
+
+    shutil.copytree(corpora / "speech", tmp_path / "speech")
+    train("speech")
+    file = (tmp_path / "speech").rename(tmp_path / "moved") / "speaker0/take.wav"
+    train("moved")
+    before = file.stat()
+    os.utime(save(file, voice(2, seed=9)), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "the speech changed" in train("moved", status=2)
+
+
+@pytest.mark.parametrize("content", ["mine: 1", "[", "just text"])
+def test_a_foreign_settings_file_is_kept(cli, mixed, tmp_path, content):
+    (tmp_path / "settings.yaml").write_text(content)
+    assert "not ours" in cli("train", "nmf", *mixed, "--out", tmp_path, status=2)
+    assert [path.read_text() for path in tmp_path.iterdir()] == [content]
+
+
+def test_too_little_speech_and_silent_targets_are_refused(cli, tmp_path, out):
+    short = save(tmp_path / "short.wav", voice(0.5))
+    assert "too little" in cli("train", "nmf", "--speech", short, "--out", out, status=2)
+    save(tmp_path / "noisy/a.wav", voice(5))
+    save(tmp_path / "clean/a.wav", 0 * voice(5))
+    pairs = "--clean", tmp_path / "clean", "--noisy", tmp_path / "noisy"
+    assert "reference is silent" in cli("train", "default", *pairs, "--out", out, status=2)
+
+
+@pytest.mark.parametrize("suffix", ["f16", "json", "digest"])
+def test_a_cut_cache_is_made_again(cli, mixed, tmp_path, suffix):
+    for name in ("first", "second"):
+        cli("train", "nmf", *mixed, "--out", tmp_path / name, "steps=1", f"cache={tmp_path}/cache")
+        for file in tmp_path.glob(f"cache/*.{suffix}"):
+            os.truncate(file, 7)
+    first, second = (torchse.load(tmp_path / name).state_dict() for name in ("first", "second"))
+    torch.testing.assert_close(first, second)

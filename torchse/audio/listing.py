@@ -1,15 +1,20 @@
 """Finding the recordings of a corpus: a file, a folder tree, or a list."""
 
+import logging
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from torchse.audio.lists import CorpusList
-from torchse.audio.suffixes import LIST_SUFFIXES, is_audio_name
+from torchse.audio.suffixes import LIST_SUFFIXES, is_audio_name, split_suffix
 from torchse.errors import UsageError, require, require_path
 
+log = logging.getLogger(__name__)
+
 STATE_FOLDER = ".torchse"
+MOST_SUFFIXES = 20  # that are named
 COMMAND_REFUSED = "a piped command is never run: decode it to a file first"
 
 
@@ -42,8 +47,12 @@ def find_recordings(source: Path, skip: Path | None = None) -> list[Recording]:
         return [Recording(source.parent, source.name)]
     if source.is_dir():
         skipped = {_identity(skip)} if skip is not None and skip.is_dir() else set()
-        found = [Recording(source, name) for name in sorted(_walk(source, skipped))]
-        require(bool(found), f"no audio files in {source}")
+        others = Counter[str]()
+        found = [Recording(source, name) for name in sorted(_walk(source, skipped, others))]
+        kinds = ", ".join(f"{count} {kind}" for kind, count in others.most_common(MOST_SUFFIXES))
+        require(bool(found), f"no audio files in {source}" + (f", only {kinds}" if kinds else ""))
+        if others:
+            log.info("passed over in %s, as not audio: %s", source, kinds)
         return found
     paths, commands = listed_paths(CorpusList(source))
     if commands:
@@ -86,7 +95,7 @@ def group_names(names: Sequence[str]) -> list[str]:
 
 
 def holds_audio(folder: Path) -> bool:
-    return any(_walk(folder, set()))
+    return any(_walk(folder, set(), Counter()))
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -94,8 +103,11 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _walk(root: Path, seen: set[tuple[int, int]]) -> Iterator[str]:
-    """Each folder once: real ones first, so that they keep their names, then linked ones."""
+def _walk(root: Path, seen: set[tuple[int, int]], others: Counter[str]) -> Iterator[str]:
+    """Each folder once: real ones first, so that they keep their names, then linked ones.
+
+    `others` counts the files that aren't audio, by their suffixes.
+    """
     real, linked = [""], list[str]()
     while real or linked:
         prefix = real.pop() if real else linked.pop(0)
@@ -110,5 +122,7 @@ def _walk(root: Path, seen: set[tuple[int, int]]) -> Iterator[str]:
                 folders.append((f"{prefix}{entry.name}/", entry.is_symlink()))
             elif is_audio_name(entry.name):
                 yield prefix + entry.name
+            elif not entry.name.startswith("."):
+                others[split_suffix(entry.name)[1].lower() or "with no suffix"] += 1
         for folder, is_link in sorted(folders):
             (linked if is_link else real).append(folder)

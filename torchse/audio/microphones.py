@@ -70,7 +70,11 @@ class _Joined(Reader):
             if any((reader.rate, reader.channels) != (self.rate, 1) for reader in self._readers):
                 raise AudioError("its microphones' files must be mono, and have one rate")
             check_limits(self.rate, self.channels)
-            self._file = stack.pop_all()
+            self._stack = stack.pop_all()
+
+    @property
+    def damage(self) -> str | None:
+        return next((f"{r.path.name} is {r.damage}" for r in self._readers if r.damage), None)
 
     def read(self, samples: int) -> np.ndarray:
         first, *others = (reader.read(samples)[0] for reader in self._readers)

@@ -2,11 +2,19 @@
 
 import os
 
-AUDIO_SUFFIXES = {".wav", ".wave", ".rf64", ".bwf", ".w64", ".aif", ".aiff", ".aifc", ".caf"}
-AUDIO_SUFFIXES |= {".flac", ".au", ".snd", ".sph", ".nist", ".voc"}
-AUDIO_SUFFIXES |= {".mp3", ".mp2", ".ogg", ".oga", ".opus", ".m4a", ".m4b", ".aac", ".wma", ".amr"}
-AUDIO_SUFFIXES |= {".mka", ".mkv", ".webm", ".mp4", ".m4v", ".mov", ".3gp", ".avi", ".wmv", ".flv"}
-AUDIO_SUFFIXES |= {".mpg", ".mpeg", ".mts", ".m2ts"}
+# Telephone formats that have no header: FFmpeg's name for each, and its options.
+_TELEPHONE = {"sample_rate": "8000"}
+HEADERLESS: dict[str, tuple[str, dict[str, str]]] = {".gsm": ("gsm", {}), ".g722": ("g722", {})}
+HEADERLESS |= dict.fromkeys([".ul", ".ulaw"], ("mulaw", _TELEPHONE))
+HEADERLESS |= dict.fromkeys([".al", ".alaw"], ("alaw", _TELEPHONE))
+
+_UNCOMPRESSED = ".wav .wave .rf64 .bwf .w64 .aif .aiff .aifc .caf .au .snd .sph .nist .voc .ircam"
+_LOSSLESS = ".flac .wv .tta .ape .shn"
+_LOSSY = ".mp3 .mp2 .mpa .mpga .ogg .oga .opus .spx .m4a .m4b .m4r .aac .adts .wma .amr .awb .3ga"
+_LOSSY += " .ac3 .eac3 .dts .mka .weba .ra"
+_VIDEO = ".mkv .webm .mp4 .m4v .mov .3gp .3g2 .avi .wmv .asf .flv .ogv .mxf .mpg .mpeg .vob .ts"
+_VIDEO += " .mts .m2ts"
+AUDIO_SUFFIXES = {*f"{_UNCOMPRESSED} {_LOSSLESS} {_LOSSY} {_VIDEO}".split(), *HEADERLESS}
 TABLE_SUFFIXES, JSON_SUFFIXES = {".csv", ".tsv"}, {".jsonl", ".json", ".ndjson"}
 LIST_SUFFIXES = {".txt", ".lst", ".list", ".scp"} | TABLE_SUFFIXES | JSON_SUFFIXES
 

@@ -34,13 +34,17 @@ def enhance(
     model: str | Path | Enhancer = "default",
     strength: float = 1.0,
     device: str | torch.device | None = None,
+    link: bool | None = None,
     **settings: Any,
 ) -> Audio:
     """Enhance an array or a tensor, and return the same kind, shape, type and device.
 
-    Time is the last axis, and every other index is enhanced on its own. A `(time, channel)` array,
-    as soundfile returns, is recognised by its short last axis. Samples are floats, or 8-, 16- or
-    32-bit PCM. The result has no gradient; for one, call the module from `torchse.load`.
+    Time is the last axis, but a `(time, channel)` array, as soundfile returns, is recognised by its
+    short last axis. Samples are floats, or 8-, 16- or 32-bit PCM. The result has no gradient; for
+    one, call the module from `torchse.load`.
+
+    The channels of `(time, channel)` and `(..., 2, time)` are linked, so that each talker stays in
+    place. Any other rows are separate clips. `link` says which they are, where that guess is wrong.
 
     An array model takes `(..., channel, time)`, and its result has no channel axis.
     """
@@ -56,9 +60,9 @@ def enhance(
     engine = Engine(_model_on(chosen, model, settings), chosen, strength)
     with _spread(engine, math.prod(audio.shape) / sample_rate):
         if isinstance(audio, np.ndarray):
-            return _enhance_array(engine, audio, int(sample_rate))
+            return _enhance_array(engine, audio, int(sample_rate), link)
         plain = (audio.float() if audio.dtype == torch.bfloat16 else audio).numpy(force=True)
-        return torch.from_numpy(_enhance_array(engine, plain, int(sample_rate))).to(audio)
+        return torch.from_numpy(_enhance_array(engine, plain, int(sample_rate), link)).to(audio)
 
 
 @contextlib.contextmanager
@@ -96,9 +100,9 @@ def _shipped(name: str, device: torch.device) -> Enhancer:
     return load(name).to(device)
 
 
-def _enhance_array(engine: Engine, audio: np.ndarray, rate: int) -> np.ndarray:
+def _enhance_array(engine: Engine, audio: np.ndarray, rate: int, link: bool | None) -> np.ndarray:
     if audio.ndim > 1 and audio.shape[-2] > audio.shape[-1] <= MAX_CHANNELS:
-        result = _enhance_array(engine, audio.swapaxes(-1, -2), rate)
+        result = _enhance_array(engine, audio.swapaxes(-1, -2), rate, link is not False)
         return result.swapaxes(-1, -2) if result.ndim == audio.ndim else result
     is_pcm = audio.dtype.str[1:] in ("u1", "i1", "i2", "i4")
     require(is_pcm or audio.dtype.kind == "f", f"expected float or PCM samples, not {audio.dtype}")
@@ -108,16 +112,20 @@ def _enhance_array(engine: Engine, audio: np.ndarray, rate: int) -> np.ndarray:
         shape = (*shape[:-2], *[channels][: channels - 1], shape[-1])
     result = np.empty(shape, audio.dtype)
     if audio.size:
-        samples, together = shape[-1], model.is_array and audio.ndim > 1
+        samples = shape[-1]
+        is_linked = audio.ndim > 1 and (audio.shape[-2] == 2 if link is None else link)
+        together = is_linked or (model.is_array and audio.ndim > 1)
         recordings = (
             audio.reshape(-1, *audio.shape[-2:]) if together else audio.reshape(1, -1, samples)
         )
         for rows, out in zip(recordings, result.reshape(len(recordings), -1, samples), strict=True):
-            _enhance_rows(engine, rows, rate, out)
+            _enhance_rows(engine, rows, rate, is_linked, out)
     return result
 
 
-def _enhance_rows(engine: Engine, rows: np.ndarray, rate: int, result: np.ndarray) -> None:
+def _enhance_rows(
+    engine: Engine, rows: np.ndarray, rate: int, is_linked: bool, result: np.ndarray
+) -> None:
     is_pcm = rows.dtype.kind != "f"
     bits, middle = 8 * rows.itemsize, 128 if rows.dtype.kind == "u" else 0
     precise = np.float64 if bits >= (32 if is_pcm else 64) else np.float32
@@ -133,7 +141,8 @@ def _enhance_rows(engine: Engine, rows: np.ndarray, rate: int, result: np.ndarra
     # Audio within full scale stays there, so that the caller can save it as PCM.
     is_bounded = is_pcm or max(rows.max(), -rows.min()) <= 1
     end = 0
-    for block in enhance_stream(engine, Clip(read(WHOLE_SECONDS * rate), rate, is_bounded), read):
+    start = Clip(read(WHOLE_SECONDS * rate), rate, is_bounded, is_linked)
+    for block in enhance_stream(engine, start, read):
         if is_pcm:
             block = quantise(block, bits, f"i{rows.itemsize}").astype(np.int32) + middle
         result[:, end : end + block.shape[1]] = block

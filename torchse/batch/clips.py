@@ -13,6 +13,7 @@ import torch
 
 from torchse.batch.rates import at_clip_rate, at_model_rate
 from torchse.dsp.limiter import limit_peaks
+from torchse.dsp.stereo import MAX_LINKED, link_channels
 from torchse.enhancer import Enhancer
 from torchse.errors import require
 from torchse.methods.stage import ArrayStage, Carry
@@ -27,6 +28,7 @@ class Clip(NamedTuple):
     audio: np.ndarray  # (channel, time)
     rate: int
     is_bounded: bool  # its output must stay within full scale
+    is_linked: bool = True  # its rows are the channels of one recording, not separate clips
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Engine:
             clips = [self._in_order(clip, handover) for clip in clips]
         results = [clip.audio for clip in clips]
         for part in self._parts if self.strength else ():
-            results = self._through(part, results, [clip.rate for clip in clips], handover)
+            results = self._through(part, results, clips, handover)
         return list(self.map(self._finish, clips, results))
 
     def _in_order(self, clip: Clip, handover: Handover | None) -> Clip:
@@ -80,10 +82,15 @@ class Engine:
         return clip._replace(audio=clip.audio[order])
 
     def _through(
-        self, model: Enhancer, clips: list[np.ndarray], rates: list[int], handover: Handover | None
+        self,
+        model: Enhancer,
+        waves: list[np.ndarray],
+        clips: Sequence[Clip],
+        handover: Handover | None,
     ) -> list[np.ndarray]:
+        rates = [clip.rate for clip in clips]
         inner = rates if _takes_any_rate(model.stages) else [model.sample_rate] * len(rates)
-        inputs = list(self.map(at_model_rate, clips, rates, inner))
+        inputs = list(self.map(at_model_rate, waves, rates, inner))
         rows = inputs if model.is_array else [row for audio in inputs for row in audio]
         carry = Carry(handover.seconds * inner[0], handover.states) if handover else None
         batches = self._batches(rows)
@@ -94,8 +101,9 @@ class Engine:
             outputs = [np.atleast_2d(result) for result in results]
         else:
             outputs = [np.stack([next(results) for _ in audio]) for audio in inputs]
+            outputs = list(self.map(_linked, clips, inputs, outputs, inner))
         models = [model] * len(clips)
-        return list(self.map(at_clip_rate, models, clips, rates, inner, inputs, outputs))
+        return list(self.map(at_clip_rate, models, waves, rates, inner, inputs, outputs))
 
     def _batches(self, rows: Sequence[np.ndarray]) -> list[list[int]]:
         """Indices, longest first, so that each batch fits the budget and has little padding."""
@@ -155,6 +163,12 @@ class Engine:
         if clip.is_bounded and max(result.max(), -result.min()) > 1:
             return limit_peaks(torch.tensor(result), max(1, clip.rate // 200)).numpy()
         return result
+
+
+def _linked(clip: Clip, noisy: np.ndarray, result: np.ndarray, rate: int) -> np.ndarray:
+    if not (clip.is_linked and 1 < len(result) <= MAX_LINKED) or (result == result[0]).all():
+        return result
+    return link_channels(torch.from_numpy(noisy), torch.from_numpy(result), rate).numpy()
 
 
 def _takes_any_rate(stages: Sequence[Any]) -> bool:

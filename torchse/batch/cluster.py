@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
+import math
 import os
 import pickle
 import secrets
 import sys
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -18,6 +19,8 @@ from torchse.system import usable_cores
 from torchse.workers import Backlog, Work, prepare_process
 
 POLL_SECONDS = 5  # between looks at the cluster's size
+
+Resources = Mapping[str, float]  # of one node
 
 
 @contextlib.contextmanager
@@ -57,15 +60,20 @@ def connected(address: str, device: str, workers: int | None) -> Iterator["Pool"
         except (ConnectionError, ValueError) as error:
             raise UsageError(f"can't join Ray at {address}: {one_line(error)}") from error
         stack.callback(ray.shutdown)
-        resources = ray.cluster_resources()
-        gpus, cores = resources.get("GPU", 0), resources.get("CPU", 0)
-        require(device != "cuda" or gpus > 0, "the Ray cluster has no GPU")
-        if gpus and device != "cpu":
-            yield Pool(
-                "cuda", max(1, int(min(workers or cores, cores) / gpus / WORKERS_PER_GPU)), workers
-            )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        gpu_nodes = [node for node in nodes if node.get("GPU")]
+        require(device != "cuda" or bool(gpu_nodes), "the Ray cluster has no GPU")
+        if gpu_nodes and device != "cpu":
+            yield Pool("cuda", gpu_threads(gpu_nodes, workers), workers)
         else:
             yield Pool("cpu", 1, workers)
+
+
+def gpu_threads(nodes: Sequence[Resources], most_cores: int | None) -> int:
+    """The cores of each worker, such that every GPU node has room for all of its own."""
+    cores_per_gpu = min(node.get("CPU", 0) / node["GPU"] for node in nodes)
+    allowed_per_gpu = (most_cores or math.inf) / sum(node["GPU"] for node in nodes)
+    return max(1, int(min(cores_per_gpu, allowed_per_gpu) / WORKERS_PER_GPU))
 
 
 class _Actor:
@@ -79,9 +87,6 @@ class _Actor:
         self.work(task, lambda key, result: results.append((key, result)))
         return results
 
-    def stop(self) -> None:
-        self.work.close()
-
 
 @dataclass
 class Pool:
@@ -93,10 +98,13 @@ class Pool:
         """How many workers the cluster has room for now."""
         import ray
 
-        resources = ray.cluster_resources()
-        cores = min(resources.get("CPU", 0), self.most_cores or sys.maxsize) // self.threads
-        by_gpu = resources.get("GPU", 0) * WORKERS_PER_GPU if self.device == "cuda" else cores
-        return max(1, int(min(cores, by_gpu)))
+        room = sum(self._room(node["Resources"]) for node in ray.nodes() if node["Alive"])
+        return max(1, min(room, (self.most_cores or sys.maxsize) // self.threads))
+
+    def _room(self, node: Resources) -> int:
+        by_cores = node.get("CPU", 0) // self.threads
+        by_gpus = node.get("GPU", 0) * WORKERS_PER_GPU
+        return int(min(by_cores, by_gpus) if self.device == "cuda" else by_cores)
 
     def __str__(self) -> str:
         return f"Ray ({self.device}, workers: {self.size()})"
@@ -142,7 +150,3 @@ class Pool:
                     idle.append(actor)
                     yield from results or ()
             size = self.size()
-        if idle:
-            ray.wait(
-                [actor.stop.remote() for actor in idle], num_returns=len(idle), timeout=POLL_SECONDS
-            )

@@ -1,6 +1,7 @@
 """A job's input: its recordings, the root that names their outputs, and its share of them."""
 
 import hashlib
+import logging
 import os
 import re
 import zlib
@@ -19,7 +20,11 @@ from torchse.audio.listing import (
     listed_paths,
 )
 from torchse.audio.lists import CorpusList
+from torchse.batch.ledger import entries
 from torchse.errors import UsageError, require, require_path
+from torchse.system import absolute
+
+log = logging.getLogger(__name__)
 
 
 class Shard(NamedTuple):
@@ -33,6 +38,11 @@ class Shard(NamedTuple):
         number, total = map(int, match.groups()) if match else (0, 0)
         require(number <= total > 0, f"--shard takes I/N, such as 3/16, not '{text}'")
         return cls(number % total, total)
+
+    @classmethod
+    def of_label(cls, name: str) -> "Shard":
+        match = re.search(r"\.(\d+)-of-(\d+)\.\w+$", name)
+        return cls(*map(int, match.groups())) if match else cls()
 
     def label(self, name: str) -> str:
         """The name of this shard's own copy of a file."""
@@ -66,7 +76,7 @@ def find_corpus(source: Path, output: Path, root: Path | None, column: str | Non
     if root is not None:
         require_path(root)
     if not source.is_dir():
-        rows = CorpusList(source, root, column)
+        rows = CorpusList(source, [root, Path()] if root else [Path()], column)
         paths, commands = listed_paths(rows)
         return Corpus(below(_root(paths, root, output), paths), rows, commands)
     if output.is_dir():
@@ -76,16 +86,36 @@ def find_corpus(source: Path, output: Path, root: Path | None, column: str | Non
             not is_inside or (output / STATE_FOLDER).is_dir() or not holds_audio(output),
             f"{output} holds some of the inputs: choose another output folder",
         )
-    found = find_recordings(Path(os.path.abspath(source)), skip=output)
+    found = _less_earlier_outputs(find_recordings(Path(absolute(source)), skip=output))
     if root is None:
         return Corpus(found)
     paths = [os.path.join(recording.root, recording.name) for recording in found]
     return Corpus(below(_root(paths, root, output), paths))
 
 
+def _less_earlier_outputs(found: list[Recording]) -> list[Recording]:
+    """Less what jobs wrote into folders inside the input, unless there is nothing else."""
+    root = found[0].root
+    parents = {recording.name.rpartition("/")[0] for recording in found}
+    folders = {folder for name in parents for folder in (Path(name), *Path(name).parents)}
+    made = {
+        f"{folder.as_posix()}/{entry.output}"
+        for folder in folders - {Path()}
+        if os.path.isdir(root / folder / STATE_FOLDER)
+        for entry in entries(root / folder)
+    }
+    rest = [recording for recording in found if recording.name not in made]
+    if rest and len(rest) < len(found):
+        log.info("passed over, as the outputs of an earlier job: %d", len(found) - len(rest))
+    return rest or found
+
+
 def _root(paths: Sequence[str], given: Path | None, output: Path) -> Path:
     """The root that earlier runs into this folder used for these files, or else a new one."""
-    deepest, given = common_root(paths), given and Path(os.path.abspath(given))
+    deepest = common_root(paths)
+    given = given and Path(absolute(given))
+    if given and not deepest.is_relative_to(given):
+        given = given.resolve()
     if given and not deepest.is_relative_to(given):
         raise UsageError(f"--root {given} doesn't hold all the inputs, as {deepest} does")
     records = sorted((output / STATE_FOLDER).glob("*.root"), key=lambda file: file.stat().st_mtime)

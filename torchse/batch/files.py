@@ -14,14 +14,15 @@ import torch
 
 from torchse.audio.microphones import open_recording
 from torchse.audio.reading import Reader
+from torchse.audio.tags import Tags, read_tags
 from torchse.audio.writing import LOSSLESS, Format, output_format, write_audio
 from torchse.batch.clips import Clip, Engine
-from torchse.batch.ledger import Entry, Ledger, stamp
+from torchse.batch.ledger import DAMAGED, Entry, Ledger, stamp
 from torchse.batch.plan import Item
 from torchse.batch.windows import WHOLE_SECONDS, enhance_stream
 from torchse.enhancer import Enhancer
 from torchse.errors import AudioError
-from torchse.system import atomic, remove_unfinished
+from torchse.unfinished import atomic, remove_abandoned
 from torchse.workers import Report
 
 POOL_BATCHES = 10  # short clips wait until they would fill this many batches, to sort well
@@ -50,7 +51,9 @@ class _Opened(NamedTuple):
     source_stamp: str
     name: str
     form: Format
+    tags: Tags
     clip: Clip
+    reader: Reader  # closed, unless there is more to read
 
 
 @dataclass
@@ -73,10 +76,6 @@ class FileWorker:
         self.ledger = Ledger(self.folder) if self.settings else None
         return self
 
-    def close(self) -> None:
-        if self.ledger:
-            self.ledger.close()
-
     def __call__(self, items: dict[int, Item], report: Report) -> None:
         self.report = report
         pool: list[_Opened] = []
@@ -84,13 +83,12 @@ class FileWorker:
         keys = list(items)
         for start in range(0, len(keys), self.threads):
             group = keys[start : start + self.threads]
-            for opened in list(self.engine.map(self._open, group, map(items.get, group))):
-                if opened is None:
-                    continue
-                file, reader = opened
-                if reader is not None:
-                    with reader, self._guard(file.key):
-                        self._write(file, self._stream(file, reader))
+            for file in filter(
+                None, list(self.engine.map(self._open, group, map(items.get, group)))
+            ):
+                if _is_long(file.clip):
+                    with file.reader, self._guard(file.key):
+                        self._write(file, self._stream(file))
                     continue
                 pool.append(file)
                 if (room := room - file.clip.audio.size) < 0:
@@ -110,8 +108,8 @@ class FileWorker:
                 raise OSError(error.errno, error.strerror, str(self.folder)) from error
             self.report(key, Outcome(error=f"{type(error).__name__}: {error}"))
 
-    def _open(self, key: int, item: Item) -> tuple[_Opened, Reader | None] | None:
-        """The start of a file and, if there is more of it, its open reader."""
+    def _open(self, key: int, item: Item) -> _Opened | None:
+        """The start of a file, or None if it has been reported on."""
         with self._guard(key), contextlib.ExitStack() as stack:
             reader = stack.enter_context(open_recording(list(map(Path, item.sources))))
             source_stamp = stamp(*map(os.stat, item.sources))
@@ -124,15 +122,15 @@ class FileWorker:
             if self.ledger and not item.replaces and os.path.lexists(f"{self.folder}/{name}"):
                 self.report(key, Outcome(name, was_taken=True))
                 return None
-            whole = WHOLE_SECONDS * reader.rate
-            clip = Clip(reader.read(whole), reader.rate, form.is_bounded)
-            is_long = clip.audio.shape[1] == whole
-            if is_long:
+            tags = read_tags(reader, form.container, channels)
+            clip = Clip(reader.read(WHOLE_SECONDS * reader.rate), reader.rate, form.is_bounded)
+            if _is_long(clip):
                 stack.pop_all()
-            return _Opened(key, item, source_stamp, name, form, clip), reader if is_long else None
+            return _Opened(key, item, source_stamp, name, form, tags, clip, reader)
         return None
 
-    def _stream(self, file: _Opened, reader: Reader) -> Iterator[np.ndarray]:
+    def _stream(self, file: _Opened) -> Iterator[np.ndarray]:
+        reader = file.reader
         for block in enhance_stream(self.engine, file.clip, reader.read):
             yield block
             share = block.shape[1] / max(reader.claimed_length, reader.position)
@@ -155,14 +153,21 @@ class FileWorker:
     def _write(self, file: _Opened, blocks: Iterable[np.ndarray], seconds: float = 0.0) -> None:
         channels, is_ours = self.model.output_channels(len(file.clip.audio)), True
         if not self.ledger:
-            remove_unfinished(self.folder / file.name)
+            remove_abandoned(self.folder)
         with self.ledger.part() if self.ledger else atomic(self.folder / file.name) as part:
-            write_audio(part, map(_checked, blocks), file.clip.rate, channels, file.form)
+            checked = map(_checked, blocks)
+            write_audio(part, checked, file.clip.rate, channels, file.form, file.tags)
+            damage = file.reader.damage
             if self.ledger and self.settings:
-                source = file.item.sources[0], file.source_stamp
+                source = file.item.sources[0], DAMAGED if damage else file.source_stamp
                 entry = Entry(file.name, stamp(part.stat()), *source, self.settings)
                 is_ours = self.ledger.commit(part, entry, file.item.replaces)
-        self.report(file.key, Outcome(file.name, seconds, was_taken=not is_ours))
+        error = damage and f"{damage}; the rest is in {self.folder / file.name}"
+        self.report(file.key, Outcome(file.name, seconds, not is_ours, error))
+
+
+def _is_long(clip: Clip) -> bool:
+    return clip.audio.shape[1] == WHOLE_SECONDS * clip.rate
 
 
 def _prepare_thread(device: torch.device, threads: int = 1) -> None:

@@ -77,7 +77,7 @@ def enhance_files(
     settings = hashlib.sha256(f"{fingerprint(model)}{float(strength)}".encode()).hexdigest()[:16]
     chosen = corpus.choose(shard, limit)
     plan = plan_corpus(corpus.recordings, chosen, output, extension, settings, overwrite)
-    records = Records(source, output, corpus, shard)
+    records = Records(source, output, corpus, shard, model.is_array, is_partial=limit is not None)
     records.begin(overwrite)
     sweep(output)
     try:

@@ -5,26 +5,34 @@ renamed into place, and names the output's size and time, so a line whose rename
 matches nothing. No two processes write one file, which makes this safe on NFS.
 """
 
-import contextlib
 import enum
 import itertools
 import json
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from torchse.audio.listing import STATE_FOLDER
 from torchse.errors import UsageError
+from torchse.unfinished import part_in, remove_abandoned
 
 FORMAT = 1
+DAMAGED = "damaged"  # in place of a source's stamp, so that every run tries it and reports it again
 
 
-def stamp(*statuses: os.stat_result | None) -> str:
+def stamp(*statuses: os.stat_result) -> str:
     """Changes when any of these files does. Whole seconds would miss a quick rewrite."""
-    return ",".join([f"{status.st_size}:{status.st_mtime_ns}" for status in statuses if status])
+    return ",".join([f"{status.st_size}:{status.st_mtime_ns}" for status in statuses])
+
+
+def stamp_of(*paths: str | Path) -> str:
+    """Empty if any of them is missing."""
+    try:
+        return stamp(*map(os.stat, paths))
+    except (OSError, ValueError):
+        return ""
 
 
 class Entry(NamedTuple):
@@ -44,23 +52,27 @@ class Standing(enum.Enum):
     FOREIGN = "not ours"
 
 
+def entries(folder: Path) -> Iterator[Entry]:
+    """All that was ever logged, less any line that a kill, a full disk or an editor spoilt."""
+    for log in (folder / STATE_FOLDER).glob("[0-9a-f]" * 16 + ".jsonl"):
+        with log.open("rb") as lines:
+            while block := list(itertools.islice(lines, 4096)):
+                for line in _parsed(block):
+                    match line:
+                        case [int(version), *_] if version > FORMAT:
+                            raise UsageError(f"{folder} is from a newer torchse: upgrade torchse")
+                        case [int(), str(), str(), str(), str(), str()]:
+                            yield Entry(*line[1:])
+
+
 class History:
-    """All that was ever logged. Hashes stand for the text, which would take five times the room."""
+    """The entries of a folder. Hashes stand for the text, which would take five times the room."""
 
     def __init__(self, folder: Path) -> None:
-        self._files: dict[int, tuple[int, int, int]] = {}
-        for log in (folder / STATE_FOLDER).glob("[0-9a-f]" * 16 + ".jsonl"):
-            with log.open("rb") as lines:
-                while block := list(itertools.islice(lines, 4096)):
-                    for version, *fields in _parsed(block):
-                        if version > FORMAT:
-                            raise UsageError(f"{folder} is from a newer torchse: upgrade torchse")
-                        output, made, source, source_stamp, settings = fields
-                        self._files[hash((output, made))] = (
-                            hash(source),
-                            hash(settings),
-                            hash(source_stamp),
-                        )
+        self._files = {
+            hash((output, made)): (hash(source), hash(settings), hash(source_stamp))
+            for output, made, source, source_stamp, settings in entries(folder)
+        }
 
     def made(self, output: str, status: os.stat_result, source: str) -> bool:
         known = self._files.get(hash((output, stamp(status))))
@@ -78,36 +90,30 @@ class History:
 
 
 def _parsed(lines: list[bytes]) -> list[Any]:
-    """Many lines in one call, less any that a kill or a full disk cut short."""
+    """Many lines in one call, which is several times faster."""
     try:
         return json.loads(b"[%b]" % b",".join(lines))
-    except ValueError:
+    except (ValueError, RecursionError):
         return [entry for line in lines for entry in _parsed([line])] if len(lines) > 1 else []
 
 
 class Ledger:
-    """One process's log, and its unfinished files. It holds a lock until it closes or dies."""
+    """One process's log."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._prefix = folder, f"{folder / STATE_FOLDER / os.urandom(8).hex()}"
-        self._lock = FileLock(f"{self._prefix}.lock", thread_local=False)
-        self._lock.acquire()
+        self.folder = folder
+        self._log = folder / STATE_FOLDER / f"{os.urandom(8).hex()}.jsonl"
 
-    @contextlib.contextmanager
-    def part(self) -> Iterator[Path]:
+    def part(self) -> AbstractContextManager[Path]:
         """Where to write an output until it is whole."""
-        path = Path(f"{self._prefix}.{os.urandom(4).hex()}.part")
-        try:
-            yield path
-        finally:
-            path.unlink(missing_ok=True)
+        return part_in(self._log.parent)
 
     def commit(self, part: Path, entry: Entry, replaces: bool) -> bool:
         """Log a finished part and give it its name, unless that is taken and mustn't be."""
         target = self.folder / entry.output
         if not replaces and os.path.lexists(target):
             return False
-        with open(f"{self._prefix}.jsonl", "a") as log:
+        with self._log.open("a") as log:
             log.write(json.dumps([FORMAT, *entry]) + "\n")
         if "/" in entry.output:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -122,15 +128,7 @@ class Ledger:
         part.replace(target)
         return True
 
-    def close(self) -> None:
-        self._lock.release()
-
 
 def sweep(folder: Path) -> None:
     """Remove what dead processes left unfinished."""
-    state = folder / STATE_FOLDER
-    for lock in state.glob("*.lock"):
-        with contextlib.suppress(Timeout), FileLock(lock, timeout=0):
-            for part in state.glob(f"{lock.stem}.*.part"):
-                part.unlink(missing_ok=True)
-            lock.unlink(missing_ok=True)
+    remove_abandoned(folder / STATE_FOLDER, "*.part")

@@ -1,5 +1,6 @@
 """Where each recording's output goes, and whether it still has to be made."""
 
+import errno
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from torchse.audio.listing import Recording
 from torchse.audio.reading import Reader
 from torchse.audio.suffixes import is_audio_name, split_suffix
 from torchse.audio.writing import CONTAINERS, LOSSLESS
-from torchse.batch.ledger import History, Standing, stamp
+from torchse.batch.ledger import History, Standing, stamp, stamp_of
 from torchse.errors import AudioError, UsageError, require, unknown
 
 
@@ -78,6 +79,9 @@ def plan_corpus(
     plan, namer, history = Plan(folder, recordings), _Namer(recordings, extension), History(folder)
     prefix, doubtful = os.path.join(folder, ""), []
     for key in chosen:
+        if recordings[key].name.startswith("../"):  # only missing files lie outside the root
+            plan.unreachable[key] = os.strerror(errno.ENOENT)
+            continue
         item = namer.item(recordings[key])
         try:
             statuses = [os.stat(source) for source in item.sources]
@@ -127,8 +131,7 @@ def settle_taken(plan: Plan, taken: dict[int, str], settings: str) -> dict[int, 
     history, failures = History(plan.folder), {}
     for key, name in taken.items():
         sources = plan.items[key].sources
-        output, *inputs = (_status(path) for path in (str(plan.folder / name), *sources))
-        facts = name, stamp(output), sources[0], stamp(*inputs), settings
+        facts = name, stamp_of(plan.folder / name), sources[0], stamp_of(*sources), settings
         if history.standing(*facts) is Standing.DONE:
             plan.outputs[key] = name
         else:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from torchse.environment import concealed
 from torchse.errors import install_hint, require, require_path
 from torchse.paths import SAMPLE
 from torchse.tables import markdown, write_csv
@@ -19,7 +20,7 @@ def enhance(args: Namespace) -> bool:
     model = load(args.model, **_settings(args))
     shard = Shard.parse(args.shard) if args.shard else None
     if args.report:
-        from torchse.evaluation import removal
+        from torchse.evaluation.reporting import removal
 
         page = removal.report_path(args.input, args.output, shard, args.overwrite)
     summary = enhance_files(
@@ -43,10 +44,11 @@ def enhance(args: Namespace) -> bool:
 
 
 def evaluate(args: Namespace) -> bool:
-    from torchse.evaluation import report, scoring
+    from torchse.evaluation import scoring
     from torchse.evaluation.recognition import WordErrors
+    from torchse.evaluation.reporting import scores as report
 
-    require(not args.out.is_file(), f"{args.out} is a file, not a folder")
+    report.check_folder(args.out)
     require(
         args.transcripts or not (args.asr or args.language),
         "--asr and --language need --transcripts",
@@ -111,7 +113,7 @@ def run(args: Namespace) -> bool:
     _tune_for_training()
     results = run_recipe(args.recipe, args.overrides, args.out, args.multirun, args.device)
     if results.rows:
-        print(markdown(results.table()), *results.notes, sep="\n")
+        print(markdown(results.table()), *concealed(results.notes), sep="\n")
     return not results.failed
 
 

@@ -4,9 +4,11 @@ import gc
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 
 from torchse.cli.arguments import parse
+from torchse.environment import concealed
 from torchse.errors import UsageError
 
 log = logging.getLogger("torchse")
@@ -16,7 +18,7 @@ class _AboveProgress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(self.format(record), file=sys.stderr)
+        tqdm.write(concealed(self.format(record)), file=sys.stderr)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -25,7 +27,11 @@ def main(argv: Sequence[str]) -> int:
     log.setLevel(logging.INFO if os.environ.get("LOCAL_RANK", "0") == "0" else logging.ERROR)
     try:
         args = parse(argv)
+        from tqdm import tqdm
+
         from torchse.cli import commands
+
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which our quick exit would leak
 
         return 0 if getattr(commands, args.command)(args) else 1
     except UsageError as error:

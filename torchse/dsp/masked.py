@@ -6,12 +6,18 @@ on the padding after them.
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool2d, pad
 
 
 def length_mask(lengths: Tensor, size: int, dtype: torch.dtype) -> Tensor:
     """`(batch, size)`: 1 before each length and 0 from there on."""
     return (torch.arange(size, device=lengths.device) < lengths[:, None]).to(dtype)
+
+
+def masked(wave: Tensor, lengths: Tensor) -> Tensor:
+    """`(batch, time)` or `(batch, channel, time)`, with 0 past each length."""
+    inside = length_mask(lengths, wave.shape[-1], torch.bool)
+    return torch.where(inside[:, None] if wave.ndim == 3 else inside, wave, 0)
 
 
 def rms(wave: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -23,6 +29,20 @@ def rms(wave: Tensor, lengths: Tensor | None = None) -> Tensor:
 def frame_mean(values: Tensor, weights: Tensor) -> Tensor:
     """The weighted mean over frames, `(batch, 1, feature)`; 0 where there is no weight."""
     return weights.mT @ values / weights.sum(1, keepdim=True).clamp_min(1e-6)
+
+
+def block_means(values: Tensor, size: int) -> Tensor:
+    """The mean of each block of `size` frames. The last one is filled up with zeros."""
+    return pad(values, (0, 0, 0, -values.shape[1] % size)).unflatten(1, (-1, size)).mean(2)
+
+
+def local_mean(values: Tensor, reach: int, inside: Tensor) -> Tensor:
+    """A triangular moving average over the frames that are `inside`, as two boxes."""
+    half = (reach + 1) // 2
+    for _ in range(2):
+        image = pad(values * inside, (0, 0, half, half))[:, :, None].permute(0, 3, 1, 2)
+        values = avg_pool2d(image, (2 * half + 1, 1), 1).permute(0, 2, 3, 1)[:, :, 0]
+    return values
 
 
 def sounding(power: Tensor, valid: Tensor) -> Tensor:

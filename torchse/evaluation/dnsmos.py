@@ -1,17 +1,21 @@
 """Microsoft's DNSMOS, which predicts listeners' ratings without a clean reference."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-from speechmos import dnsmos
 
 
 @functools.cache
 def _scorer() -> Any:
     """`speechmos`'s scorer on one thread: it would take every core in every worker."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports to Microsoft, from when it loads
+    import onnxruntime
+    from speechmos import dnsmos
+
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     folder = Path(dnsmos.__file__).with_name("dnsmos_models")

@@ -1,88 +1,102 @@
-"""Quality measures of one channel. Each returns a number or raises `Unscorable` with the reason."""
+"""Quality measures of one channel. Each returns a number or raises `Unscorable` with the reason.
+
+No fault of the estimate makes a measure unscorable, or leaving speech out would raise the mean.
+"""
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from torchse.audio.reading import resample
+from torchse.evaluation.pairs import Pair, correlation
 from torchse.evaluation.stoi import SEGMENT, band_envelopes, intelligibility
 
 CEILING_DB = 100.0  # what a perfect copy scores
-PESQ_SECONDS = 18  # the library overruns its 50 utterance slots on longer signals
+WORST_MOS, WORST_RAW_PESQ = 1.0, -0.5
+FRAME_SNR_DB = (-10.0, 35.0)
+SPECTRAL_RANGE_DB = 50.0
 
 
 class Unscorable(Exception):
     pass
 
 
-@dataclass
-class Pair:
-    """Aligned `(time,)` signals in float64. Results that several measures need are kept."""
+def _kept(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a result that several measures of a pair need."""
 
-    clean: np.ndarray
-    estimate: np.ndarray
-    rate: int
+    def keeping(pair: Pair, *arguments: Any) -> Any:
+        if (key := (function, *arguments)) not in pair.results:
+            pair.results[key] = function(pair, *arguments)
+        return pair.results[key]
 
-    def __post_init__(self) -> None:
-        self.pesq = functools.cache(self._pesq)
-        self.dnsmos = functools.cache(self._dnsmos)
-
-    @functools.cached_property
-    def envelopes(self) -> np.ndarray:
-        return band_envelopes(np.stack([self.clean, self.estimate]), self.rate)
-
-    def at(self, rate: int) -> np.ndarray:
-        return resample(np.stack([self.clean, self.estimate]), self.rate, rate)
-
-    def _pesq(self, mode: str) -> float:
-        """MOS-LQO; for a long signal, the mean over the segments that hold speech."""
-        import pesq
-
-        rate = 16000 if self.rate >= 16000 else 8000
-        if mode == "wb" and rate == 8000:
-            raise Unscorable("wide-band PESQ needs a rate of 16 kHz or more")
-        signals, scores = self.at(rate), []
-        count = math.ceil(signals.shape[1] / (PESQ_SECONDS * rate))
-        for clean, estimate in np.array_split(signals, count, axis=1):
-            if np.mean(clean**2) < 1e-3 * np.mean(signals[0] ** 2):
-                continue
-            try:
-                scores.append(pesq.pesq(rate, clean, _audible(estimate), mode))
-            except pesq.BufferTooShortError:
-                raise Unscorable("shorter than 0.25 s") from None
-            except pesq.NoUtterancesError:
-                continue
-            except (pesq.PesqError, ValueError) as error:
-                raise Unscorable(f"PESQ failed: {error}") from error
-        if not scores:
-            raise Unscorable("no speech found in the reference")
-        return float(np.mean(scores))
-
-    def _dnsmos(self) -> dict[str, float]:
-        from torchse.evaluation.dnsmos import predict
-
-        return predict(_audible(self.at(16000)[1]))
+    return keeping
 
 
-def _audible(estimate: np.ndarray) -> np.ndarray:
-    if not estimate.any():
-        raise Unscorable("the estimate is silent")
-    return estimate
+def _spoken(pair: Pair, rate: int) -> Iterator[Pair]:
+    for part, _ in pair.spoken:
+        clean, estimate = resample(pair.read(part), pair.rate, rate)
+        yield Pair(clean, estimate, rate)
 
 
-def raw_pesq(mos: float) -> float:
+@_kept
+def mos_lqo(pair: Pair, mode: str) -> float:
+    """PESQ, as the mean over the segments that hold speech."""
+    import pesq
+
+    rate = 16000 if pair.rate >= 16000 else 8000
+    if mode == "wb" and rate == 8000:
+        raise Unscorable("wide-band PESQ needs a rate of 16 kHz or more")
+    scores = []
+    for part in _spoken(pair, rate):
+        heard = part.clean if part.is_silent else part.estimate  # to learn if it can be scored
+        try:
+            score = pesq.pesq(rate, part.clean, heard, mode)
+        except pesq.BufferTooShortError:
+            raise Unscorable("shorter than 0.25 s") from None
+        except pesq.NoUtterancesError:
+            continue
+        except (pesq.PesqError, ValueError):
+            score = WORST_MOS
+        scores.append(WORST_MOS if part.is_silent else score)
+    if not scores:
+        raise Unscorable("no speech found in the reference")
+    return statistics.fmean(scores)
+
+
+def raw_pesq(pair: Pair) -> float:
     """Narrow-band MOS-LQO (P.862.1) back on the raw P.862 scale of older papers."""
-    return (4.6607 - math.log(4 / (mos - 0.999) - 1)) / 1.4945
+    mos = mos_lqo(pair, "nb")
+    return max(WORST_RAW_PESQ, (4.6607 - math.log(4 / (mos - 0.999) - 1)) / 1.4945)
 
 
-def stoi(pair: Pair, extended: bool = False) -> float:
-    if pair.envelopes.shape[1] < SEGMENT:
+@_kept
+def _ratings(pair: Pair) -> list[dict[str, float]]:
+    from torchse.evaluation.dnsmos import predict
+
+    parts = _spoken(pair, 16000)
+    return [{} if part.is_silent else predict(np.asarray(part.estimate)) for part in parts]
+
+
+def dnsmos(pair: Pair, scale: str) -> float:
+    return statistics.fmean(rating.get(scale, WORST_MOS) for rating in _ratings(pair))
+
+
+@_kept
+def _intelligibilities(pair: Pair) -> np.ndarray:
+    scores, weights = [], []
+    for part in pair.stretches():
+        envelopes = band_envelopes(pair.read(part), pair.rate)
+        if envelopes.shape[1] >= SEGMENT:
+            scores.append([intelligibility(envelopes, extended) for extended in (False, True)])
+            weights.append(envelopes.shape[1])
+    if not scores:
         raise Unscorable("under 0.4 s of speech")
-    return intelligibility(pair.envelopes, extended)
+    return np.average(scores, 0, weights)
 
 
 def _ratio_db(signal: float, error: float) -> float:
@@ -91,85 +105,87 @@ def _ratio_db(signal: float, error: float) -> float:
 
 
 def snr(pair: Pair) -> float:
-    return _ratio_db(pair.clean @ pair.clean, np.sum((pair.estimate - pair.clean) ** 2))
+    (clean, both, _), (_, estimate, _), _ = pair.products
+    return _ratio_db(clean, clean - 2 * both + estimate)
 
 
 def si_sdr(pair: Pair) -> float:
     """Le Roux et al.'s scale-invariant SDR, of the signals less their means."""
-    clean, estimate = pair.clean - pair.clean.mean(), pair.estimate - pair.estimate.mean()
-    if not clean.any():
+    (clean, both), (_, estimate) = pair.centred
+    if clean <= 1e-12 * pair.products[0, 0]:
         raise Unscorable("the reference is constant")
-    target = clean * (_audible(estimate) @ clean / (clean @ clean))
-    return _ratio_db(target @ target, np.sum((estimate - target) ** 2))
+    explained = both**2 / clean
+    return -CEILING_DB if pair.is_silent else _ratio_db(explained, estimate - explained)
 
 
 def sdr(pair: Pair, taps: int = 512) -> float:
     """BSS Eval's SDR, which forgives any filter of this many taps."""
-    from scipy import fft, linalg
+    from scipy import linalg
 
-    size = fft.next_fast_len(len(pair.clean) + taps, real=True)
-    clean, estimate = fft.rfft(np.stack([pair.clean, _audible(pair.estimate)]), size)
-    auto, cross = fft.irfft(clean.conj() * np.stack([clean, estimate]), size)[:, :taps]
+    auto = correlation(pair.clean, pair.clean, 0, taps - 1)
+    cross = correlation(pair.clean, pair.estimate, 0, taps - 1)
     auto[0] *= 1 + 1e-11  # a band-limited reference is nearly singular
-    explained = linalg.solve(linalg.toeplitz(auto), cross, assume_a="pos") @ cross
-    return _ratio_db(explained, pair.estimate @ pair.estimate - explained)
+    try:
+        explained = linalg.solve(linalg.toeplitz(auto), cross, assume_a="pos") @ cross
+    except linalg.LinAlgError as error:
+        raise Unscorable("the reference is too simple a signal") from error
+    return -CEILING_DB if pair.is_silent else _ratio_db(explained, pair.products[1, 1] - explained)
 
 
-def _frames(wave: np.ndarray, rate: int) -> np.ndarray:
-    size = 2 * round(0.016 * rate)
-    if len(wave) < size:
+def _over_frames(pair: Pair, per_frame: Callable[..., np.ndarray]) -> float:
+    """The mean of a function of a segment's clean and estimated 32 ms frames."""
+    size = 2 * round(0.016 * pair.rate)
+    if len(pair.clean) < size:
         raise Unscorable("shorter than 32 ms")
-    return sliding_window_view(wave, size)[:: size // 2] * np.hanning(size)
+    waves = (pair.read(part) for part, _ in pair.spoken)
+    frames = (sliding_window_view(w, size, 1)[:, :: size // 2] * np.hanning(size) for w in waves)
+    return statistics.fmean(per_frame(*both).mean() for both in frames)
 
 
-def segmental_snr(pair: Pair) -> float:
-    """The mean SNR of 32 ms frames, each held between -10 and 35 dB."""
-    signal, error = (
-        np.sum(_frames(wave, pair.rate) ** 2, 1)
-        for wave in (pair.clean, pair.estimate - pair.clean)
-    )
-    tiny = 1e-12 * np.mean(pair.clean**2)
-    return float(np.clip(10 * np.log10((signal + 1e4 * tiny) / (error + tiny)), -10, 35).mean())
+def _frame_snrs(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    signal, error = np.sum(clean**2, 1), np.sum((estimate - clean) ** 2, 1)
+    tiny = 1e-14 * signal.mean() + 1e-300
+    return np.clip(10 * np.log10((signal + 1e4 * tiny) / (error + tiny)), *FRAME_SNR_DB)
 
 
-def log_spectral_distance(pair: Pair) -> float:
-    """The mean over 32 ms frames of the RMS difference in dB, to 50 dB under the clean peak."""
-    clean, estimate = (
-        np.abs(np.fft.rfft(_frames(wave, pair.rate))) ** 2 for wave in (pair.clean, pair.estimate)
-    )
-    floor = 1e-5 * clean.max() + 1e-300
+def _spectral_distances(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """The RMS difference in dB, within a range under the clean peak."""
+    clean, estimate = (np.abs(np.fft.rfft(frames)) ** 2 for frames in (clean, estimate))
+    floor = clean.max() * 10 ** (-SPECTRAL_RANGE_DB / 10) + 1e-300
     difference = 10 * np.log10(np.maximum(clean, floor) / np.maximum(estimate, floor))
-    return float(np.sqrt(np.mean(difference**2, 1)).mean())
+    return np.sqrt(np.mean(difference**2, 1))
 
 
-METRICS: dict[str, Callable[[Pair], float]] = {
-    "pesq": lambda pair: pair.pesq("wb" if pair.rate >= 16000 else "nb"),
-    "pesq_wb": lambda pair: pair.pesq("wb"),
-    "pesq_nb": lambda pair: pair.pesq("nb"),
-    "pesq_raw": lambda pair: raw_pesq(pair.pesq("nb")),
-    "stoi": stoi,
-    "estoi": lambda pair: stoi(pair, extended=True),
-    "snr": snr,
-    "seg_snr": segmental_snr,
-    "si_sdr": si_sdr,
-    "sdr": sdr,
-    "lsd": log_spectral_distance,
+class Metric(NamedTuple):
+    score: Callable[[Pair], float]
+    worst: float  # which a silent estimate gets
+    unit: str = ""
+
+
+METRICS = {
+    "pesq": Metric(lambda pair: mos_lqo(pair, "wb" if pair.rate >= 16000 else "nb"), WORST_MOS),
+    "pesq_wb": Metric(lambda pair: mos_lqo(pair, "wb"), WORST_MOS),
+    "pesq_nb": Metric(lambda pair: mos_lqo(pair, "nb"), WORST_MOS),
+    "pesq_raw": Metric(raw_pesq, WORST_RAW_PESQ),
+    "stoi": Metric(lambda pair: _intelligibilities(pair)[0], 0),
+    "estoi": Metric(lambda pair: _intelligibilities(pair)[1], 0),
+    "snr": Metric(snr, -CEILING_DB, "dB"),
+    "seg_snr": Metric(lambda pair: _over_frames(pair, _frame_snrs), FRAME_SNR_DB[0], "dB"),
+    "si_sdr": Metric(si_sdr, -CEILING_DB, "dB"),
+    "sdr": Metric(sdr, -CEILING_DB, "dB"),
+    "lsd": Metric(lambda pair: _over_frames(pair, _spectral_distances), SPECTRAL_RANGE_DB, "dB"),
 }
 STANDARD = tuple(METRICS)
 DNSMOS = {f"dnsmos_{scale}": scale for scale in ("ovrl", "sig", "bak", "p808")}
 METRICS |= {
-    name: functools.partial(lambda scale, pair: pair.dnsmos()[scale], scale)
+    name: Metric(functools.partial(dnsmos, scale=scale), WORST_MOS)
     for name, scale in DNSMOS.items()
 }
+UNITS = {name: metric.unit for name, metric in METRICS.items() if metric.unit} | {"wer": "%"}
 
 
 def measure(name: str, pair: Pair) -> float:
-    if name not in DNSMOS and not pair.clean.any():
+    if name not in DNSMOS and not pair.products[0, 0]:
         raise Unscorable("the reference is silent")
-    try:
-        score = METRICS[name](pair)
-    except np.linalg.LinAlgError as error:
-        raise Unscorable("the reference is too simple a signal") from error
-    if not math.isfinite(score):
-        raise Unscorable("the score is not finite")
-    return score
+    score = float(METRICS[name].score(pair))
+    return float(METRICS[name].worst) if pair.is_silent or not math.isfinite(score) else score

@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from torchse.audio.reading import read_mono
+from torchse.audio.spool import Track, spooled
 from torchse.errors import UsageError, one_line, require, require_extra
 from torchse.evaluation.scores import Row
 from torchse.evaluation.transcripts import Transcripts
+from torchse.evaluation.words import is_english, plain_words
 
 DEFAULT_MODEL = "openai/whisper-small"
 RATE, WINDOW_SECONDS = 16000, 30
+PIECE_SECONDS = 300  # of a long file, which bounds the memory
+PAUSE_SAMPLES = RATE // 5
 
 
 class WordErrors:
@@ -28,6 +31,7 @@ class WordErrors:
         self.transcripts, model = Transcripts(transcripts), model or DEFAULT_MODEL
         require_extra("wer", "transformers", "jiwer")
         import transformers
+        from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
         from torchse.devices import choose_device
 
@@ -49,9 +53,14 @@ class WordErrors:
             if is_multilingual
             else {}
         )
-        tokenizer = self.processor.tokenizer
-        is_english = (language or "en").lower() in ("en", "english")
-        self.normalise = tokenizer.normalize if is_english else tokenizer.basic_normalize
+        self.language = language
+        spellings = self.processor.tokenizer.english_spelling_normalizer or {}
+        self._english = EnglishTextNormalizer(spellings)
+        self._decode([np.zeros(RATE, np.float32)], max_new_tokens=1)  # mistakes show at once
+
+    def _normalised(self, text: str, transcript: str) -> str:
+        """With case and punctuation made uniform and, in English, numbers and spelling."""
+        return plain_words(self._english(text) if is_english(self.language, transcript) else text)
 
     def score(self, rows: list[Row]) -> None:
         """Add `wer`, in percent, to the rows that have a transcript."""
@@ -64,62 +73,75 @@ class WordErrors:
             except LookupError as error:
                 row.missing["wer"] = f"no transcript: {error}"
                 continue
-            row.words = len(said.split())
+            row.words = len(self._normalised(said, said).split())
             versions += [
                 (row, prefix, path, said)
                 for prefix, path in (("", row.estimate), ("noisy_", row.noisy))
                 if path
             ]
         require(bool(versions), "none of the files has a transcript")
-        texts = tqdm(
+        results = tqdm(
             self.heard(path for _, _, path, _ in versions),
             "recognising",
             len(versions),
             leave=False,
             disable=None,
         )
-        for (row, prefix, _, said), heard in zip(versions, texts, strict=True):
-            row.heard[f"{prefix}heard"], row.scores[f"{prefix}wer"] = (
-                heard,
-                100 * jiwer.wer(said, self.normalise(heard)),
-            )
+        for (row, prefix, _, said), heard in zip(versions, results, strict=True):
+            reference, guess = (self._normalised(text, said) for text in (said, heard))
+            row.heard[f"{prefix}heard"] = heard
+            row.scores[f"{prefix}wer"] = 100 * jiwer.wer(reference, guess)
 
     def _said(self, *names: str) -> str:
-        """A file's transcript, with case, punctuation, numbers and spelling made uniform.
-
-        Raises `LookupError` with the reason if there is none.
-        """
-        if not (words := self.normalise(self.transcripts.of(*names)).strip()):
+        """Raises `LookupError` with the reason if the file has no transcript."""
+        said = self.transcripts.of(*names)
+        if not self._normalised(said, said):
             raise LookupError("it is empty")
-        return words
+        return said
 
     def heard(self, paths: Iterable[Path]) -> Iterator[str]:
         """Short files go in batches, and a long one alone, through Whisper's own long form."""
         batch: list[np.ndarray] = []
-        for wave in (read_mono(path, RATE) for path in paths):
-            is_long = len(wave) > WINDOW_SECONDS * RATE
-            if batch and (is_long or len(batch) == self.batch_size):
-                yield from self._decode(batch)
-                batch = []
-            if is_long:
-                yield from self._decode([wave], truncation=False, padding="longest")
-            else:
-                batch.append(wave)
+        for path in paths:
+            with spooled(path, RATE) as ((wave, *_), _):
+                is_long = len(wave) > WINDOW_SECONDS * RATE
+                if batch and (is_long or len(batch) == self.batch_size):
+                    yield from self._decode(batch)
+                    batch = []
+                if is_long:
+                    yield " ".join(self._decode([piece])[0] for piece in _pieces(wave))
+                else:
+                    batch.append(np.asarray(wave))
         if batch:
             yield from self._decode(batch)
 
-    def _decode(self, waves: list[np.ndarray], **framing: object) -> list[str]:
+    def _decode(self, waves: list[np.ndarray], **options: object) -> list[str]:
+        is_long = len(waves[0]) > WINDOW_SECONDS * RATE
+        framing = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self.processor(
             waves, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **framing
         )
         try:
             tokens = self.model.generate(
                 **inputs.to(self.device, self.model.dtype),
-                return_timestamps=bool(framing),
-                **self.options,
+                return_timestamps=is_long,
+                **self.options | options,
             )
         except ValueError as error:  # such as an unknown language
             raise UsageError(one_line(error).partition(". ")[0]) from error
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        # Whisper makes words up for silence.
         return [
-            text.strip() for text in self.processor.batch_decode(tokens, skip_special_tokens=True)
+            text.strip() if np.ptp(wave) else "" for text, wave in zip(texts, waves, strict=True)
         ]
+
+
+def _pieces(track: Track) -> Iterator[np.ndarray]:
+    """Each ends in the quietest moment of its last window."""
+    while len(track) > PIECE_SECONDS * RATE:
+        piece = np.asarray(track[: PIECE_SECONDS * RATE])
+        ending = piece[-WINDOW_SECONDS * RATE :].reshape(-1, PAUSE_SAMPLES)
+        end = len(piece) - ending.size + int(ending.var(1).argmin()) * PAUSE_SAMPLES
+        yield piece[:end]
+        track = track[end:]
+    yield np.asarray(track)

@@ -1,18 +1,19 @@
 """`torchse evaluate`: pair the files, score them on all cores, and take the means."""
 
+import contextlib
 import functools
 import logging
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from torchse.audio.listing import Recording, find_recordings, is_single_file
 from torchse.audio.pairing import References
-from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
+from torchse.audio.reading import LENGTH_TOLERANCE
+from torchse.audio.spool import Track, spooled
 from torchse.errors import AudioError, require, require_extra, unknown
-from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Pair, Unscorable, measure
+from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Unscorable, measure
+from torchse.evaluation.pairs import Pair, aligned, find_delay
 from torchse.evaluation.recognition import WordErrors
 from torchse.evaluation.scores import Evaluation, Row
 from torchse.workers import Crash, map_items
@@ -45,7 +46,11 @@ def evaluate(
         for name in names:
             if name in row.scores and f"noisy_{name}" in row.scores:
                 row.scores[f"{name}_gain"] = row.scores[name] - row.scores[f"noisy_{name}"]
-    return Evaluation(rows, names, noisy is not None, unpaired, _unmix_pesq(rows))
+    folders = {"clean": clean, "estimate": estimate} | ({"noisy": noisy} if noisy else {})
+    evaluation = Evaluation(rows, names, folders, unpaired, _unmix_pesq(rows))
+    if evaluation.delay_note:
+        log.warning("%s", evaluation.delay_note)
+    return evaluation
 
 
 def metric_names(wanted: Sequence[str], has_transcripts: bool = False) -> list[str]:
@@ -112,38 +117,41 @@ def _scored(metrics: list[str], row: Row) -> Row:
 
 def _score(row: Row, metrics: list[str]) -> None:
     assert row.reference and row.estimate
-    try:
-        clean, row.rate = read_audio(row.reference)
-    except AudioError as error:
-        raise AudioError(f"its reference {row.reference}: {error}") from error
-    row.seconds = clean.shape[1] / row.rate
-    _measure(row, "", _pairs(clean, row.rate, row.estimate), metrics)
-    if row.noisy:
+    with contextlib.ExitStack() as stack:
         try:
-            _measure(row, "noisy_", _pairs(clean, row.rate, row.noisy), metrics)
+            clean, row.rate = stack.enter_context(spooled(row.reference))
+        except AudioError as error:
+            raise AudioError(f"its reference {row.reference}: {error}") from error
+        row.seconds = len(clean[0]) / row.rate
+        _score_version(row, "", clean, row.estimate, metrics)
+        try:
+            if row.noisy:
+                _score_version(row, "noisy_", clean, row.noisy, metrics)
         except AudioError as error:
             row.missing |= {f"noisy_{name}": str(error) for name in metrics}
             row.noisy = None
 
 
-def _pairs(clean: np.ndarray, rate: int, path: Path) -> list[Pair]:
+def _score_version(
+    row: Row, prefix: str, clean: list[Track], path: Path, metrics: list[str]
+) -> None:
     """Channel by channel. If only one side has several, its first is the reference microphone."""
-    other, other_rate = read_audio(path)
-    other = resample(other, other_rate, rate)
-    seconds = other.shape[1] / rate, clean.shape[1] / rate
-    if abs(seconds[0] - seconds[1]) > LENGTH_TOLERANCE:
-        raise AudioError("it lasts {:.2f} s, but its reference {:.2f} s".format(*seconds))
-    if len(other) != len(clean) and min(len(other), len(clean)) > 1:
-        raise AudioError(f"it has {len(other)} channels, but its reference {len(clean)}")
-    samples = min(other.shape[1], clean.shape[1])
-    return [
-        Pair(c[:samples].astype(np.float64), o[:samples].astype(np.float64), rate)
-        for c, o in zip(clean, other, strict=False)
-    ]
+    with spooled(path, row.rate) as (other, rate):
+        if len(other) != len(clean) and min(len(other), len(clean)) > 1:
+            raise AudioError(f"it has {len(other)} channels, but its reference {len(clean)}")
+        channels = list(zip(clean, other, strict=False))
+        delays = (find_delay(*channel, rate) for channel in channels)
+        delay = next(filter(None, delays), 0)
+        extra = len(other[0]) - len(clean[0])
+        if min(abs(extra), abs(extra - delay)) > LENGTH_TOLERANCE * rate:
+            seconds = len(other[0]) / rate
+            raise AudioError(f"it lasts {seconds:.2f} s, but its reference {row.seconds:.2f} s")
+        row.delays_ms[f"{prefix}delay_ms"] = 1000 * delay / rate
+        _measure(row, prefix, [aligned(*channel, rate, delay) for channel in channels], metrics)
 
 
 def _measure(row: Row, prefix: str, pairs: list[Pair], metrics: list[str]) -> None:
-    pairs = [pair for pair in pairs if pair.clean.any()] or pairs
+    pairs = [pair for pair in pairs if pair.products[0, 0]] or pairs
     for name in metrics:
         try:
             row.scores[prefix + name] = statistics.fmean(measure(name, pair) for pair in pairs)

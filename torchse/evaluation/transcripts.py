@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchse.audio.listing import Recording
-from torchse.audio.lists import CorpusList, read_text
+from torchse.audio.lists import CorpusList, lines_of, read_text
 from torchse.audio.pairing import References
 from torchse.audio.suffixes import JSON_SUFFIXES, TABLE_SUFFIXES
 from torchse.errors import UsageError, require, require_path
@@ -43,7 +43,7 @@ def _entries(source: Path) -> Iterator[tuple[str, str]]:
             elif not file.name.startswith("._"):
                 yield file.relative_to(source).with_suffix("").as_posix(), read_text(file).strip()
     elif source.suffix.lower() in TABLE_SUFFIXES | JSON_SUFFIXES:
-        rows = [row for row in CorpusList(source, names_files=False) if row.path]
+        rows = [row for row in CorpusList(source, known_names=TEXT_COLUMNS) if row.path]
         column = next((name for name in TEXT_COLUMNS if rows and name in rows[0].fields), None)
         if column is None:
             raise UsageError(f"{source} needs a column named one of {', '.join(TEXT_COLUMNS)}")
@@ -51,7 +51,5 @@ def _entries(source: Path) -> Iterator[tuple[str, str]]:
             (row.path.replace("\\", "/"), str(row.fields.get(column) or "")) for row in rows
         )
     else:  # Kaldi's and LibriSpeech's form: a name, then the words
-        lines = (
-            re.split(r"\s+", line.strip(), maxsplit=1) for line in read_text(source).splitlines()
-        )
+        lines = (re.split(r"\s+", line.strip(), maxsplit=1) for line in lines_of(read_text(source)))
         yield from ((line[0], line[1]) for line in lines if len(line) == 2)

@@ -8,12 +8,11 @@ from scipy.optimize import linear_sum_assignment
 
 from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
-from torchse.dsp.masked import rms
 from torchse.enhancer import Enhancer
 from torchse.errors import has_modules, require
 from torchse.methods.scrnmf import SCRNMF
-from torchse.system import atomic
 from torchse.training.pictures import draw_spectra, save_figure
+from torchse.unfinished import atomic
 
 MOST_SECONDS = 600  # of audio to learn from; more would only cost memory
 
@@ -30,7 +29,7 @@ def learn_atoms(model: Enhancer, source: Path) -> np.ndarray:
             break
     wave = torch.from_numpy(np.concatenate(waves))[None]
     require(bool(wave.any()), f"{source} is silent")
-    spectrum = model.analyse(wave / rms(wave))
+    spectrum = model.prepare(wave, torch.tensor([wave.shape[1]]))[0]
     parts = stage.decompose(spectrum, torch.ones_like(spectrum.real[..., :1]))
     return parts.atoms[0, parts.activations[0].sum(0).argsort(descending=True)].numpy()
 

@@ -16,8 +16,9 @@ from torchse.audio.reading import read_mono
 from torchse.batch.arrays import enhance
 from torchse.enhancer import Enhancer
 from torchse.errors import require
-from torchse.evaluation import metrics
-from torchse.evaluation.page import INPUT
+from torchse.evaluation.metrics import measure
+from torchse.evaluation.pairs import Pair
+from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.scores import Row
 from torchse.evaluation.speakers import features_of
 from torchse.experiments.mixtures import joined, looped
@@ -100,7 +101,7 @@ class Speakers:
                             is_right = enrolled(features_of(wave, RATE)).argmax().item() == number
                         scores = dict.fromkeys(["identified", occasion], 100.0 * is_right)
                         if system != CLEAN:
-                            scores["snr"] = metrics.snr(metrics.Pair(clean, wave[0], RATE))
+                            scores["snr"] = measure("snr", Pair(clean, wave[0], RATE))
                         yield system, Row(f"{kind}/{name}-{test}", scores=scores)
 
     def _speakers(self) -> dict[str, _Speaker]:

@@ -10,7 +10,7 @@ from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
 from torchse.audio.writing import Format, write_audio
 from torchse.errors import require
-from torchse.system import atomic
+from torchse.unfinished import atomic
 
 RATE = 16000
 DONE = "speech.txt"  # written last

@@ -14,15 +14,17 @@ from typing import Any
 import yaml
 
 from torchse import __version__, config
+from torchse.environment import REFERENCE, concealed
 from torchse.errors import require, unknown
-from torchse.evaluation.page import INPUT, write_page
-from torchse.evaluation.report import comparison
+from torchse.evaluation.reporting.html import write_page
+from torchse.evaluation.reporting.page import INPUT
+from torchse.evaluation.reporting.scores import comparison
 from torchse.evaluation.scores import Row
 from torchse.experiments.steps import Line, Steps, folder_for
 from torchse.paths import RECIPES
-from torchse.system import atomic
 from torchse.tables import Table, write_csv
 from torchse.training import processes
+from torchse.unfinished import atomic
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,15 @@ LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "numba", "hydra-core
 class Results:
     rows: list[Line] = field(default_factory=list)
     scores: dict[str, list[Row]] = field(default_factory=dict)  # each system's, by file
-    notes: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
     failed: bool = False
 
     def write(self, title: str, folder: Path) -> None:
         if self.rows:
             write_csv(folder / "results.csv", self.table())
         page = comparison(title, self.scores)
-        page.table, page.notes = self.table() if self.rows else (), self.notes
+        page.table = self.table() if self.rows else ()
+        page.notes = self.notes
         write_page(page, folder / "report.html")
 
     def table(self) -> Table:
@@ -94,11 +97,12 @@ def _run_point(
             "seed": seed,
             "versions": _versions(),
         }
-        for name, content in (("settings", settings), ("provenance", record)):
+        shown = _with_references(settings, config.compose(path, overrides, resolve=False))
+        for name, content in (("settings", shown), ("provenance", record)):
             with atomic(folder / f"{name}.yaml") as part:
-                part.write_text(yaml.safe_dump(content, sort_keys=False))
+                part.write_text(yaml.safe_dump(concealed(content), sort_keys=False))
     axes = [[f"{key}={v}" for v in values] for key, values in settings.get("average", {}).items()]
-    results, repeats = Results(notes=settings.get("notes", ())), defaultdict(list)
+    results, repeats = Results(notes=settings.get("notes", [])), defaultdict(list)
     for repeat in itertools.product(*axes):
         steps = Steps(
             config.compose(path, [*overrides, *repeat]) if repeat else settings, out, device
@@ -117,6 +121,13 @@ def _run_point(
         results.write(path.stem, folder)
     log.info("results: %s", folder)
     return results
+
+
+def _with_references(resolved: Any, written: Any) -> Any:
+    """The resolved settings, but those from the environment as they were written."""
+    if isinstance(written, dict):
+        return {key: _with_references(resolved[key], value) for key, value in written.items()}
+    return written if REFERENCE.search(str(written)) else resolved
 
 
 def _mean(rows: list[Line]) -> Line:

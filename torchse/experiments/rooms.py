@@ -13,8 +13,9 @@ from torchse.audio.reading import read_mono
 from torchse.batch.arrays import enhance
 from torchse.enhancer import Enhancer
 from torchse.errors import UsageError, require, require_extra
-from torchse.evaluation.metrics import Pair, measure
-from torchse.evaluation.page import INPUT
+from torchse.evaluation.metrics import measure
+from torchse.evaluation.pairs import Pair
+from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.scores import Row
 from torchse.experiments.mixtures import RATE, joined, looped, write_wave
 from torchse.methods.pmwf import PMWF

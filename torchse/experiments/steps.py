@@ -1,7 +1,7 @@
 """The steps of one resolved recipe: mix, train, enhance and score.
 
-Each step's folder is named after a digest of its settings. So a recipe resumes when run again, the
-points of a sweep share the steps that they have in common, and nothing is overwritten.
+Each step's folder is named after a digest of its settings and its inputs' contents. So a recipe
+resumes when run again, the points of a sweep share their common steps, and nothing is stale.
 """
 
 import dataclasses
@@ -14,31 +14,44 @@ from pathlib import Path
 from typing import Any
 
 from torchse import config
+from torchse.audio.digests import content_digest, digest_of
 from torchse.audio.listing import find_recordings
 from torchse.batch.job import enhance_files
 from torchse.enhancer import Enhancer
 from torchse.errors import require, unknown
-from torchse.evaluation.page import INPUT
 from torchse.evaluation.recognition import WordErrors
-from torchse.evaluation.report import write_scores
-from torchse.evaluation.scores import Row, mean
+from torchse.evaluation.reporting.page import INPUT
+from torchse.evaluation.reporting.scores import write_scores
+from torchse.evaluation.reporting.statistics import natural
+from torchse.evaluation.scores import Row, mean, on_shared_files
 from torchse.evaluation.scoring import evaluate, metric_names
-from torchse.evaluation.statistics import natural
 from torchse.experiments import mixtures
 from torchse.experiments.atoms import learn_atoms, save_atoms, similarity
 from torchse.experiments.identification import Speakers
 from torchse.experiments.rooms import Rooms
 from torchse.models import load
 from torchse.training import processes
-from torchse.training.train import Sources, train
+from torchse.training.train import Sources, contents, train
+from torchse.unfinished import atomic
 
 Line = dict[str, Any]  # of the recipe's table
+INPUTS = "inputs.digest"
 SIMULATIONS = {"rooms": Rooms, "speakers": Speakers}  # tests that make their own audio
 
 
 def folder_for(out: Path, name: str, settings: Any) -> Path:
     digest = hashlib.sha256(json.dumps(settings, default=str).encode()).hexdigest()[:8]
     return out / f"{name.replace('/', '-').replace(' ', '_')}-{digest}"
+
+
+def folder_for_inputs(out: Path, name: str, settings: Any, inputs: Any) -> Path:
+    """The first inputs get the folder of these settings, and any others one of their own."""
+    folder, digest = folder_for(out, name, settings), digest_of(inputs)
+    if not (folder / INPUTS).exists():
+        with atomic(folder / INPUTS) as part:
+            part.write_text(digest)
+    is_same = (folder / INPUTS).read_text() == digest
+    return folder if is_same else folder_for(out, name, [settings, digest])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,9 +128,13 @@ class Steps:
             noises = {r.name.rpartition(".")[0].replace("/", "-"): r.path for r in found}
         return dataclasses.replace(step, speech=self._path(step.speech).absolute(), noise=noises)
 
+    def _contents(self, source: Path) -> str:
+        return content_digest(find_recordings(source), self.out / "cache")
+
     def _mix(self, name: str, step: dict[str, Any]) -> None:
         mix = self._located(_checked(mixtures.Mix, name, step))
-        folder = self.folders[name] = folder_for(self.out, name, [mix, self.seed])
+        inputs = [self._contents(path) for path in (mix.speech, *mix.noise.values())]
+        folder = self.folders[name] = folder_for_inputs(self.out, name, [mix, self.seed], inputs)
         if not (folder / mixtures.DONE).exists():
             mix.write(folder, self.seed)
 
@@ -125,7 +142,8 @@ class Steps:
         settings = {"seed": self.seed} | step
         given = {key: settings.pop(key, None) for key in vars(Sources())}
         sources = Sources(**{key: self._path(value) for key, value in given.items() if value})
-        folder = self.folders[name] = folder_for(self.out, name, [settings, sources])
+        inputs = contents(settings["model"], sources, settings, self.out / "cache")
+        folder = self.folders[name] = folder_for_inputs(self.out, name, [settings, sources], inputs)
         settings.setdefault("cache", str(self.out / "cache"))
         train(settings.pop("model"), sources, folder, settings, self.device)
 
@@ -155,8 +173,9 @@ class Steps:
             else None
         )
         metrics = metric_names([*test.metrics, *test.gains], bool(words))
+        inputs = noisy, clean, self._contents(noisy)
         folders = {
-            name: folder_for(self.out, name, [systems.get(name), noisy, clean])
+            name: folder_for(self.out, name, [systems.get(name), *inputs])
             for name in (INPUT, *systems)
         }
         for name, folder in folders.items():
@@ -173,14 +192,14 @@ class Steps:
             self.scores[name] = evaluation.rows
         clean_atoms = functools.cache(lambda name: learn_atoms(models[name], clean))
         for group, by_system in self._groups(test.by_folder).items():
-            for name, rows in by_system.items():
+            compared = {metric: on_shared_files(by_system, metric) for metric in metrics}
+            for name in by_system:
+                means = {metric: mean(rows[name], metric) for metric, rows in compared.items()}
                 line: Line = ({"set": group} if test.by_folder else {}) | {"system": name}
-                line |= {m: mean(rows, m) for m in metrics if m not in test.gains}
-                line["files"] = min(sum(metric in row.scores for row in rows) for metric in metrics)
+                line |= {metric: means[metric] for metric in metrics if metric not in test.gains}
+                line["files"] = min(len(rows[name]) for rows in compared.values())
                 for metric in test.gains:
-                    ours, theirs = (
-                        mean(by_system.get(system, []), metric) for system in (name, INPUT)
-                    )
+                    ours, theirs = means[metric], mean(compared[metric].get(INPUT, []), metric)
                     line[f"{metric}_gain"] = (
                         None if ours is None or theirs is None else ours - theirs
                     )

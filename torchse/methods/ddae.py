@@ -20,6 +20,8 @@ class DDAE(Stage):
     Predicting the clean log power outright would blur the harmonics of clean speech too.
     """
 
+    drops_offset = True
+
     context: int = 1  # frames that it sees on each side
 
     limits = {"context": (0, 32)}

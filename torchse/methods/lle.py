@@ -44,6 +44,8 @@ def embedding_weights(queries: Tensor, neighbourhood: Tensor, ridge: Tensor | fl
 class LLE(Stage):
     """The choice of neighbours is held constant for gradients."""
 
+    drops_offset = True
+
     exemplars: int = 0  # `torchse train` sets this
     bands: int = 48
     neighbours: int = 16

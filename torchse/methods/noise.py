@@ -1,16 +1,21 @@
 """Tracking the noise power with a speech presence probability, looking both ways in time."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import pad
 
-from torchse.dsp.masked import smooth_bins, sounding
+from torchse.dsp.masked import block_means, frame_mean, local_mean, smooth_bins, sounding
 from torchse.methods.stage import Framing
 
 BLOCK = 4  # frames that are judged together
+PASSES = 2
 RUMBLE_HZ = 60
+PARTIAL_HZ = 140  # a partial of a note, with its vibrato, reaches this far to either side
+PARTIAL_MARGIN = 2.0  # a peak this many times over the spectrum around it is a partial
+LONGEST_NOTE_SECONDS = 20.0
 
 
 def above_rumble(framing: Framing, like: Tensor) -> Tensor:
@@ -31,40 +36,64 @@ def speech_presence(snr: Tensor, speech_snr: float, looks: float = 1.0) -> Tenso
 
 
 def track_noise(
-    power: Tensor, valid: Tensor, span: int, speech_snr: float = 10.0, passes: int = 2
+    power: Tensor, valid: Tensor, framing: Framing, seconds: float, speech_snr: float = 10.0
 ) -> Tensor:
     """The noise power under each frame, `(batch, frame, bin)`.
 
-    It starts from the harmonic mean of the power over about `span` frames, which the quietest
+    It starts from the harmonic mean of the power over about `seconds`, which the quietest
     moments dominate, so no part of the recording has to be noise alone. Each pass then averages the
     power where speech is absent. No step is a recursion: all frames are computed at once.
     """
     frames = power.shape[1]
     share = sounding(power, valid)
-    weight = _blocks(share)
-    level = _blocks(power * share) / (weight + 1e-9) + 1e-10
+    weight = block_means(share, BLOCK)
+    level = block_means(power * share, BLOCK) / (weight + 1e-9) + 1e-10
     smoothed = smooth_bins(level, 0.25)
-    reach = max(1, span // (2 * BLOCK))
-    inside = _blocks(valid) > 0
-    noise = (_local_mean(weight, reach, inside) + 1e-12) / (
-        _local_mean(weight / smoothed, reach, inside) + 1e-12
+    reach = max(1, framing.frames(seconds) // (2 * BLOCK))
+    inside = block_means(valid, BLOCK) > 0
+    noise = (local_mean(weight, reach, inside) + 1e-12) / (
+        local_mean(weight / smoothed, reach, inside) + 1e-12
     )
-    for _ in range(passes):
+    for _ in range(PASSES):
         absent = weight * (1 - speech_presence(smoothed / noise, speech_snr, looks=2))
         # The last estimate counts a little too, and fills in under unbroken speech.
-        total = _local_mean(absent * level, reach, inside) + 0.02 * noise
-        noise = total / (_local_mean(absent, reach, inside) + 0.02)
+        total = local_mean(absent * level, reach, inside) + 0.02 * noise
+        noise = total / (local_mean(absent, reach, inside) + 0.02)
+    noise = _without_notes(noise, level, weight, framing)
     return noise.repeat_interleave(BLOCK, 1)[:, :frames]
 
 
-def _blocks(values: Tensor) -> Tensor:
-    return pad(values, (0, 0, 0, -values.shape[1] % BLOCK)).unflatten(1, (-1, BLOCK)).mean(2)
+def _without_notes(noise: Tensor, level: Tensor, weight: Tensor, framing: Framing) -> Tensor:
+    """Cut from the noise the peaks of a held note, which is as steady as any noise.
+
+    A tone stays noise if it lasts through the whole clip, unless the clip is short enough for one
+    breath and holds little else.
+    """
+    broad = PARTIAL_MARGIN * _without_peaks(noise, framing)
+    tonal = frame_mean((noise - broad).relu().sum(-1, keepdim=True), weight)
+    tonal_share = tonal / (frame_mean(level.sum(-1, keepdim=True), weight) + 1e-10)
+    seconds = weight.sum(1, keepdim=True) * (BLOCK * framing.hop / framing.sample_rate)
+    is_note = torch.sigmoid(40 * (tonal_share - 0.45)) * torch.sigmoid(
+        LONGEST_NOTE_SECONDS - seconds
+    )
+    lasting = PARTIAL_MARGIN / (frame_mean(1 / level, weight) + 1e-10)
+    return noise.minimum(broad.maximum(lasting * (1 - is_note)))
 
 
-def _local_mean(values: Tensor, reach: int, inside: Tensor) -> Tensor:
-    """A triangular moving average over blocks, as two boxes."""
-    half = (reach + 1) // 2
-    for _ in range(2):
-        image = pad(values * inside, (0, 0, half, half))[:, :, None].permute(0, 3, 1, 2)
-        values = avg_pool2d(image, (2 * half + 1, 1), 1).permute(0, 2, 3, 1)[:, :, 0]
+def _without_peaks(power: Tensor, framing: Framing) -> Tensor:
+    """A morphological opening along the bins: slopes stay, and narrow peaks go.
+
+    The lowest bins are left as they are, since rumble peaks there.
+    """
+    per_hertz = framing.n_fft / framing.sample_rate
+    reach, lowest = max(1, round(PARTIAL_HZ * per_hertz)), int(RUMBLE_HZ * per_hertz) + 1
+    troughs = _sliding(torch.minimum, power[..., lowest:], reach)
+    return torch.cat([power[..., :lowest], _sliding(torch.maximum, troughs, reach)], -1)
+
+
+def _sliding(pick: Callable[[Tensor, Tensor], Tensor], values: Tensor, reach: int) -> Tensor:
+    """The least or greatest value within `reach` bins, over windows that double in width."""
+    values, width = pad(values, (reach, reach), "replicate"), 1
+    while step := min(width, 2 * reach + 1 - width):
+        values, width = pick(values[..., :-step], values[..., step:]), width + step
     return values

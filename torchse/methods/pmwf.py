@@ -12,11 +12,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchse.dsp.masked import rms, smooth_bins, smooth_frames, sounding
+from torchse.dsp.rumble import remove_offset
 from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 from torchse.errors import require
 from torchse.methods.covariance import combine, covariances, to_blocks
 from torchse.methods.noise import track_noise
-from torchse.methods.stage import ArrayStage, Carry, Tunable
+from torchse.methods.stage import ArrayStage, Carry, Framing, Tunable
 
 MAX_MICROPHONES = 64
 SCALING_FLOOR = 0.4  # see `beamformer`
@@ -108,11 +109,13 @@ class PMWF(ArrayStage):
 
     def build(self) -> None:
         self.hop = max(1, round(self.frame_seconds * self.framing.sample_rate / 2))
+        self.own_framing = Framing(self.framing.sample_rate, 2 * self.hop, self.hop)
         require(self.guided or not self.post_filter, "post_filter needs guided=true")
 
     def forward(
         self, microphones: Tensor, estimate: Tensor, lengths: Tensor, carry: Carry | None = None
     ) -> Tensor:
+        microphones = remove_offset(microphones, lengths, self.framing.sample_rate)
         level = rms(microphones[:, 0], lengths).clamp_min(1e-15)
         spectra = self.analyse(microphones / level[:, None])
         design = self.design(spectra, estimate / level, lengths, carry)
@@ -145,7 +148,7 @@ class PMWF(ArrayStage):
         rate = self.framing.sample_rate / self.hop
         counted, smoothing = sounding(observed, valid), math.exp(-1 / (self.memory_seconds * rate))
         # Dividing by the tracked noise leaves the covariances only directions to learn, not levels.
-        level = track_noise(observed, valid, round(NOISE_SECONDS * rate))
+        level = track_noise(observed, valid, self.own_framing, NOISE_SECONDS)
         blocks, snr = blocks * to_blocks(level.rsqrt()[:, None], self.block), observed / level
 
         def covariance(name: Any, weights: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torchse.dsp.masked import neighbours, reverse
 from torchse.dsp.stft import power
 from torchse.errors import require
 from torchse.methods.features import POWER_FLOOR, log_levels
+from torchse.methods.hum import remove_hum
 from torchse.methods.stage import Stage
 
 GROUP = 4  # bins per position of the convolutions, and per band above them
@@ -61,11 +62,14 @@ class Local(nn.Conv2d):
 class RDAE(Stage):
     """The default network. For a larger one, raise the first four settings."""
 
+    drops_offset = True
+
     width: int = 160  # of the LSTMs
     depth: int = 2
     channels: int = 32  # of the convolutions
     local_depth: int = 3
     detail_bins: int = 96  # the low bins that the convolutions see: 3 kHz
+    dehum: bool = True  # first subtract any mains hum
 
     limits = {"width": (2, 4096), "depth": (1, 32), "channels": (1, 1024), "local_depth": (1, 32)}
 
@@ -96,6 +100,8 @@ class RDAE(Stage):
         self.taps.weight.data *= 0.1
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
+        if self.dehum:
+            estimate = remove_hum(estimate, valid, self.framing)
         low, observed = self.detail_bins, power(estimate)
         first, *others = (observed[..., low + k : -1 : GROUP] for k in range(GROUP))
         banded = torch.cat([observed[..., :low], sum(others, first) / GROUP], -1)

@@ -16,7 +16,7 @@ from torchse.errors import require
 from torchse.methods.nmf import FLOOR, Factors, Slopes, normalised, scattered
 from torchse.methods.noise import above_rumble, track_noise
 from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage, separate
-from torchse.methods.stage import Tunable
+from torchse.methods.stage import Framing, Tunable
 
 
 @dataclass
@@ -89,12 +89,15 @@ class ConvolutiveNMF(nn.Module):
         noise_rank: int = 4,
         alpha: float = 1.0,
         iterations: int = 20,
-        noise_frames: int = 250,
+        noise_seconds: float = 4.0,
+        framing: Framing | None = None,
     ) -> None:
         super().__init__()
         require(min(atoms, span, alpha) > 0, "atoms, span and alpha must be positive")
         self.atoms, self.span, self.noise_rank = atoms, span, noise_rank
-        self.alpha, self.iterations, self.noise_frames = alpha, iterations, noise_frames
+        self.alpha, self.iterations = alpha, iterations
+        self.noise_seconds = noise_seconds
+        self.framing = framing or Framing()
 
     def forward(
         self,
@@ -108,7 +111,8 @@ class ConvolutiveNMF(nn.Module):
         data = guess = data / scale.clamp_min(1e-30) + 1e3 * FLOOR
         noise = None
         if self.noise_rank:
-            tracked = RAYLEIGH_MEAN * track_noise(data.square(), valid, self.noise_frames).sqrt()
+            noise_power = track_noise(data.square(), valid, self.framing, self.noise_seconds)
+            tracked = RAYLEIGH_MEAN * noise_power.sqrt()
             guess = (data - tracked).relu() + 0.1 * data
             shapes = scattered(frame_mean(tracked, valid), self.noise_rank)
             noise = ConvolutiveFactors(
@@ -161,9 +165,14 @@ class SCRNMF(RatioStage):
     }
 
     def decompose(self, spectrum: Tensor, valid: Tensor) -> Decomposition:
-        frames = self.framing.frames(self.noise_seconds)
         nmf = ConvolutiveNMF(
-            self.atoms, self.span, self.noise_rank, self.alpha, self.iterations, frames
+            self.atoms,
+            self.span,
+            self.noise_rank,
+            self.alpha,
+            self.iterations,
+            self.noise_seconds,
+            self.framing,
         )
         return nmf(
             (power(spectrum) + 1e-8).sqrt(), valid, self.tuned("sparsity"), self.tuned("tie")

@@ -17,6 +17,7 @@ from torchse.methods.stage import Stage, Tunable
 from torchse.methods.wiener import with_floor
 
 RAYLEIGH_MEAN = 0.886  # the mean magnitude of complex Gaussian noise of unit power
+NOISE_CEILING = 4.0  # times the tracked magnitude: steady noise all but never reaches it
 UNTRAINED_ATOMS = 16  # of speech, learnt from the recording when there is no dictionary
 PRIOR_MASS = 2000.0  # about the total magnitude of one frame of speech
 
@@ -47,6 +48,8 @@ def separate(
 
 class RatioStage(Stage):
     """A stage that models the magnitudes of speech and noise, and filters by their ratio."""
+
+    drops_offset = True
 
     noise_seconds: float = 4.0  # how far the noise tracker looks
     tie: Tunable = 0.75  # how closely the noise part follows the tracker
@@ -122,8 +125,7 @@ class SeparationStage(RatioStage):
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         observed = power(estimate)
         magnitude = (observed + 1e-8).sqrt()
-        span = self.framing.frames(self.noise_seconds)
-        noise_power = track_noise(observed, valid, span)
+        noise_power = track_noise(observed, valid, self.framing, self.noise_seconds)
         tracked = RAYLEIGH_MEAN * noise_power.sqrt()
         excess = (magnitude - tracked).relu() + 0.1 * magnitude
         free_speech = self.free_speech_atoms or (0 if self.speech_atoms else UNTRAINED_ATOMS)
@@ -137,7 +139,13 @@ class SeparationStage(RatioStage):
         noise = self._start("noise", noise_guess, self.free_noise_atoms, valid, 1 - presence)
         tie = self.tuned("tie").to(magnitude.dtype)
         separate(magnitude, tracked, speech, noise, tie, self.slopes, self.iterations)
-        return estimate * self.gain(self._read("speech", speech), self._read("noise", noise), valid)
+        speech_part, noise_part = self._read("speech", speech), self._read("noise", noise)
+        if not self.noise_atoms:
+            # No dictionary of speech fits every voice, so what towers over the noise is kept.
+            ceiling = NOISE_CEILING * tracked
+            speech_part = speech_part.maximum(magnitude - ceiling)
+            noise_part = noise_part.minimum(ceiling / 2)
+        return estimate * self.gain(speech_part, noise_part, valid)
 
     def _read(self, source: str, factors: Factors) -> Tensor:
         if source not in self.log_readout:

@@ -64,6 +64,7 @@ class Stage(nn.Module):
 
     defined: ClassVar[dict[str, type["Stage"]]] = {}
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # of numeric settings, ends included
+    drops_offset: ClassVar[bool] = False  # whether the cascade takes out DC and rumble for it
     framing: Framing = Framing()
 
     def __init_subclass__(cls) -> None:
@@ -113,7 +114,9 @@ class Stage(nn.Module):
 
     def tuned(self, name: str) -> Tensor:
         """A tunable setting, held within its limits wherever training has taken it."""
-        return getattr(self, name).clamp(*self.limits.get(name, (-torch.inf, torch.inf)))
+        value = getattr(self, name)
+        held = value.clamp(*self.limits.get(name, (-torch.inf, torch.inf)))
+        return torch.where(held == value, value, held)  # on a limit, `clamp` may give no gradient
 
     @torch.no_grad()
     def keep_within_limits(self) -> None:

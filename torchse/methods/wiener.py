@@ -40,6 +40,8 @@ def with_floor(gain: Tensor, floor_db: Tensor) -> Tensor:
 class Wiener(Stage):
     """Needs no training, and suits noise that changes slowly."""
 
+    drops_offset = True
+
     noise_seconds: float = 4.0  # how far the noise tracker looks
     speech_snr: float = 10.0  # the SNR at which the tracker expects speech
     noise_scale: Tunable = 1.3  # higher removes more noise, and more speech
@@ -60,8 +62,8 @@ class Wiener(Stage):
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         observed = power(estimate)
-        span = self.framing.frames(self.noise_seconds)
-        noise = track_noise(observed, valid, span, self.speech_snr) * self.tuned("noise_scale")
+        noise = track_noise(observed, valid, self.framing, self.noise_seconds, self.speech_snr)
+        noise = noise * self.tuned("noise_scale")
         smoothing, spread = self.tuned("smoothing"), self.tuned("spread")
         prior = decision_directed(observed / noise, valid, smoothing, spread, self.sweeps)
         gain = prior / (prior + 1) * above_rumble(self.framing, prior)

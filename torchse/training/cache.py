@@ -1,10 +1,8 @@
 """Decoding a corpus once into a memory-mapped file, so that it can be larger than memory."""
 
-import hashlib
 import itertools
 import json
 import logging
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,14 +10,18 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from torchse.audio.digests import content_digest, digest_of
 from torchse.audio.listing import Recording, find_recordings, group_names
 from torchse.audio.pairing import References
 from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
 from torchse.errors import AudioError, require
-from torchse.system import atomic, remove_unfinished, usable_cores
+from torchse.system import usable_cores
 from torchse.training.corpus import Clip, Corpus
+from torchse.unfinished import atomic, remove_abandoned
 
 log = logging.getLogger(__name__)
+
+SILENT = 1e-4  # a level, against the peak
 
 Tracks = Sequence[Recording]  # one recording, or a noisy one and its clean reference
 
@@ -41,23 +43,30 @@ def cached_pairs(noisy: Path, clean: Path, sample_rate: int, cache: Path) -> Cor
 
 
 def _cached(items: Sequence[Tracks], sample_rate: int, cache: Path) -> Corpus:
-    key = hashlib.sha256(str(sample_rate).encode())
-    for recording in itertools.chain.from_iterable(items):
-        status = recording.path.stat() if recording.path.exists() else None
-        stamp = status and (status.st_size, status.st_mtime_ns)
-        key.update(os.fsencode(f"{recording.name}{stamp}"))
-    index, samples = (cache / f"{key.hexdigest()[:16]}.{suffix}" for suffix in ("json", "f16"))
-    if not (index.exists() and samples.exists()):
+    tracks = len(items[0])
+    contents = (content_digest([item[k] for item in items], cache) for k in range(tracks))
+    key = digest_of(sample_rate, *contents)
+    index, samples = (cache / f"{key}.{suffix}" for suffix in ("json", "f16"))
+    if not _clips(index, samples, tracks):
         _write(items, sample_rate, index, samples)
-    clips = [Clip(*clip) for clip in json.loads(index.read_text())]
-    tracks = np.memmap(samples, np.float16, "r").view(np.ndarray).reshape(-1, len(items[0]))
-    return Corpus(tracks, clips, sample_rate)
+    audio = np.memmap(samples, np.float16, "r").view(np.ndarray).reshape(-1, tracks)
+    return Corpus(audio, _clips(index, samples, tracks), sample_rate)
+
+
+def _clips(index: Path, samples: Path, tracks: int) -> list[Clip]:
+    """None of them, unless both files are there and whole."""
+    try:
+        clips = [Clip(*clip) for clip in json.loads(index.read_text())]
+        size = np.float16().itemsize * tracks * sum(clip.length for clip in clips)
+        return clips if samples.stat().st_size == size else []
+    except (OSError, ValueError, TypeError):
+        return []
 
 
 def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path) -> None:
     groups = group_names([tracks[-1].name for tracks in items])  # by the clean half of a pair
     clips, start, cores = [], 0, usable_cores()
-    remove_unfinished(samples)
+    remove_abandoned(samples.parent)
     with atomic(samples) as part, part.open("wb") as file, ThreadPoolExecutor(cores) as pool:
         # A few files at a time, since `map` would run ahead and hold the corpus in memory.
         decoded = itertools.chain.from_iterable(
@@ -86,8 +95,10 @@ def _decode(tracks: Tracks, sample_rate: int) -> np.ndarray | None:
         if max(map(len, waves)) - shortest > LENGTH_TOLERANCE * sample_rate:
             raise AudioError("it differs in length from its clean reference")
         stacked = np.stack([wave[:shortest] for wave in waves], axis=1)
-        if not stacked.any():
-            raise AudioError("it is silent")
+        if stacked[:, -1].std() <= SILENT * np.abs(stacked).max():
+            raise AudioError(
+                "it is silent" if len(tracks) == 1 else "its clean reference is silent"
+            )
     except AudioError as error:
         log.warning("skipped %s: %s", tracks[0].path, error)
         return None

@@ -1,10 +1,13 @@
 """Decoded recordings: random crops of them, and splits by speaker or kind of noise."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,14 +31,24 @@ class Corpus:
     samples: np.ndarray
     clips: Sequence[Clip]
     sample_rate: int
+    favour: Sequence[Sequence[Any]] = ()  # patterns of groups, each with a factor for their chances
 
     @cached_property
     def _odds(self) -> np.ndarray:
         """Cumulative chances: a group counts by its duration to the power 0.7, so that no speaker
         or noise dominates, and within it every second counts alike."""
-        totals = self.group_lengths()
-        weights = np.cumsum([clip.length * totals[clip.group] ** -0.3 for clip in self.clips])
+        per_sample = {
+            group: total**-0.3 * self._favour_of(group)
+            for group, total in self.group_lengths().items()
+        }
+        weights = np.cumsum([clip.length * per_sample[clip.group] for clip in self.clips])
         return weights / weights[-1]
+
+    def _favour_of(self, group: str) -> float:
+        return math.prod(by for pattern, by in self.favour if fnmatchcase(group, str(pattern)))
+
+    def favouring(self, favour: Sequence[Sequence[Any]]) -> "Corpus":
+        return replace(self, favour=favour)
 
     def group_lengths(self) -> Counter[str]:
         totals: Counter[str] = Counter()

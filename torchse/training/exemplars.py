@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from torchse.dsp.masked import rms
-from torchse.enhancer import Enhancer
+from torchse.enhancer import SILENCE, Enhancer
 from torchse.methods.lle import LLE, nearest
-from torchse.training.loop import Batches
+from torchse.training.examples import Batches, Examples
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def collect_exemplars(
     wanted, pairs = settings.count * settings.frames_each, list[Tensor]()
     with tqdm(total=wanted, unit="frame", disable=None) as bar:
         while sum(len(frames) for frames in pairs) < wanted:
-            pairs.append(_frames(model, index, *batches(settings.batch_size, rng)))
+            pairs.append(_frames(model, index, batches(settings.batch_size, rng)))
             bar.update(len(pairs[-1]))
     frames = torch.cat(pairs)
     frames = frames[torch.from_numpy(rng.permutation(len(frames))[:wanted]).to(frames.device)]
@@ -46,10 +45,12 @@ def collect_exemplars(
     stage.set_exemplars(*first.unbind(1))
 
 
-def _frames(model: Enhancer, index: int, noisy: Tensor, clean: Tensor) -> Tensor:
+def _frames(model: Enhancer, index: int, examples: Examples) -> Tensor:
     """`(frame, 2, feature)`: sources and targets, at the level at which a stage sees them."""
-    level = rms(noisy).clamp_min(1e-9)
-    mixed, target = model.analyse(noisy / level), model.analyse(clean / level)
+    noisy, clean, _ = examples
+    lengths = torch.full((len(noisy),), noisy.shape[1], device=noisy.device)
+    mixed, level = model.prepare(noisy, lengths)
+    target = model.analyse(clean / level.clamp_min(SILENCE))
     estimate, valid = mixed, torch.ones_like(mixed.real[..., :1])
     for stage in model.stages[:index]:
         estimate = stage(mixed, estimate, valid)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -18,11 +18,11 @@ from torchse.enhancer import Enhancer
 from torchse.errors import UsageError, require
 from torchse.losses import Objective
 from torchse.training import processes
+from torchse.training.examples import Batches, Examples
 from torchse.training.muon import optimisers
 
 log = logging.getLogger(__name__)
 
-Batches = Callable[[int, np.random.Generator], tuple[Tensor, Tensor]]
 RESUME_FILE = "resume.safetensors"
 LOG_EVERY = 20
 
@@ -52,6 +52,7 @@ class Progress:
     step: int = 0
     seconds: float = 0.0
     best: float = math.inf
+    yardstick: float = 0.0  # a checksum of the examples that `best` was scored on
 
 
 class Trainer:
@@ -80,6 +81,9 @@ class Trainer:
         held_out = [
             validation(s.batch_size, rng) for _ in range(0, s.validation_clips, s.batch_size)
         ]
+        yardstick = sum(batch.noisy.abs().mean().item() for batch in held_out)
+        if not math.isclose(yardstick, progress.yardstick, rel_tol=1e-3):  # as after an upgrade
+            progress.best, progress.yardstick = math.inf, yardstick
         board = SummaryWriter(self.out / "logs", purge_step=progress.step + 1) if first else None
         bar = tqdm(
             total=s.steps, initial=progress.step, unit="step", disable=None if first else True
@@ -107,11 +111,12 @@ class Trainer:
         s, progress = self.settings, self.progress
         return max(progress.step / s.steps, progress.seconds / 60 / (s.minutes or math.inf))
 
-    def _terms(self, noisy: Tensor, clean: Tensor) -> dict[str, Tensor]:
+    def _terms(self, examples: Examples) -> dict[str, Tensor]:
+        noisy, clean, weight = examples
         with torch.autocast(self.device.type, torch.bfloat16, self.half):
             estimate = self.model(noisy)
         heard = noisy[:, self.model.reference] if self.model.is_array else noisy
-        return self.objective(estimate, clean, heard)
+        return self.objective(estimate * weight, clean * weight, heard * weight)
 
     def step(self, training: Batches) -> dict[str, Tensor]:
         s, step = self.settings, self.progress.step
@@ -119,7 +124,7 @@ class Trainer:
         for index in range(processes.rank(), self.batches, processes.count()):
             rng = np.random.default_rng([s.seed, step, index + 1])
             torch.manual_seed(rng.integers(2**63))  # for stages with dropout
-            terms = self._terms(*training(s.batch_size, rng))
+            terms = self._terms(training(s.batch_size, rng))
             (terms["loss"] / self.batches).backward()
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         processes.sum_in_place(gradients)
@@ -137,10 +142,10 @@ class Trainer:
         return terms
 
     @torch.no_grad()
-    def _validate(self, held_out: Sequence[tuple[Tensor, Tensor]], board: SummaryWriter) -> None:
+    def _validate(self, held_out: Sequence[Examples], board: SummaryWriter) -> None:
         """Score the held-out batches, keep the model if it is the best, and save the run."""
         self.model.eval()
-        progress, scores = self.progress, [self._terms(*batch) for batch in held_out]
+        progress, scores = self.progress, [self._terms(batch) for batch in held_out]
         means = {name: np.mean([score[name].item() for score in scores]) for name in scores[0]}
         if not math.isfinite(means["loss"]):
             raise UsageError(f"training diverged by step {progress.step}: try a lower lr")

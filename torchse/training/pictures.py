@@ -8,7 +8,7 @@ import numpy as np
 
 from torchse import checkpoint
 from torchse.errors import has_modules, install_hint
-from torchse.system import atomic
+from torchse.unfinished import atomic
 
 log = logging.getLogger(__name__)
 

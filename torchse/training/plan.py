@@ -1,24 +1,16 @@
-"""The settings of a training run: resolving them, and recording them beside its results."""
+"""The settings of a training run: a preset, and the changes to it."""
 
 import inspect
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
-from torchse import checkpoint, config
+from torchse import config
 from torchse.errors import check_kind, require, unknown
 from torchse.models import load
 from torchse.paths import CONF
-from torchse.system import atomic
-from torchse.training import processes
-from torchse.training.loop import RESUME_FILE
 
 T = TypeVar("T")
 
-SETTINGS_FILE = "settings.yaml"
-MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
 POSITIVE = ["steps", "minutes", "batch_size", "batches", "lr", "decay_share", "validate_every"]
 POSITIVE += ["validation_clips", "validation_share", "count", "frames_each"]
 PRESETS = {"nmf": "nmf", "enmf": "dictionary", "ddae": "ddae", "rdae": "rdae"}
@@ -26,10 +18,15 @@ PRESETS |= {"enmf_hnm": "dictionary", "ddae_dl": "exemplars", "ddae_ldc": "exemp
 PRESETS |= dict.fromkeys(["mvdr", "mcwf", "pmwf", "pmwf_guided"], "array")
 
 
+def preset(model: str, settings: Mapping[str, Any]) -> str:
+    return str(settings.get("train", PRESETS.get(model.lower(), "finetune")))
+
+
 def resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The preset with the settings applied, and the settings that are the model's."""
     presets = config.options("train")
-    name = str(settings.pop("train", PRESETS.get(model.lower(), "finetune")))
+    name = preset(model, settings)
+    settings.pop("train", None)
     if name not in presets:
         raise unknown("training preset", name, presets)
     plan = config.compose(presets[name])
@@ -41,7 +38,7 @@ def resolve(model: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[
         group, _, leaf = key.rpartition(".")
         if key in known:
             check_kind(key, value, known[key])
-            (plan[group] if group else plan)[leaf] = value
+            change(plan, key, value)
         elif group in plan or leaf not in of_the_model:
             raise unknown("setting", key, [*known, *of_the_model])
         else:
@@ -58,22 +55,9 @@ def _model_settings(model: str) -> set[str]:
     return {"weights", *vars(stages[0].framing)}.union(*(stage.defaults() for stage in stages))
 
 
-def claim(out: Path, record: dict[str, Any]) -> None:
-    """Record the settings, unless `out` holds a model that was trained with other ones."""
-    file = out / SETTINGS_FILE
-    require(not out.is_file(), f"{out} is a file, not a folder")
-    if (out / checkpoint.FILE_NAME).exists() or (out / RESUME_FILE).exists():
-        require(file.exists(), f"{out} already holds a model: choose another --out")
-        before, now = config.flatten(yaml.safe_load(file.read_bytes())), config.flatten(record)
-        free = MAY_CHANGE if record["method"] == "gradient" else ("cache",)
-        changed = sorted(k for k in before | now if before.get(k) != now.get(k) and k not in free)
-        require(
-            not changed,
-            f"{out} holds a run with another {', '.join(changed)}: choose another --out",
-        )
-    if processes.rank() == 0:
-        with atomic(file) as part:
-            part.write_text(yaml.safe_dump(record, sort_keys=False))
+def change(plan: dict[str, Any], key: str, value: Any) -> None:
+    group, _, leaf = key.rpartition(".")
+    (plan[group] if group else plan)[leaf] = value
 
 
 def pick(kind: type[T], plan: Mapping[str, Any]) -> T:

@@ -10,26 +10,32 @@ from typing import Any
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from torchse import checkpoint
+from torchse import checkpoint, config
+from torchse.audio.digests import content_digest, digest_of, file_digest
+from torchse.audio.listing import find_recordings
 from torchse.devices import choose_device
 from torchse.enhancer import Enhancer
 from torchse.errors import require, require_path, unknown
 from torchse.methods.lle import LLE
 from torchse.methods.separation import SeparationStage
-from torchse.models import load
+from torchse.models import load, own_files
 from torchse.training import processes
-from torchse.training.arrays import ArrayMixer
 from torchse.training.cache import cached_corpus, cached_pairs
 from torchse.training.corpus import Corpus
 from torchse.training.dictionary import DictionarySettings, learn_dictionary
+from torchse.training.examples import Batches, Pairs
 from torchse.training.exemplars import ExemplarSettings, collect_exemplars
-from torchse.training.loop import Batches, LoopSettings, Trainer
-from torchse.training.mixing import Mixer, MixSettings, Pairs
+from torchse.training.loop import LoopSettings, Trainer
+from torchse.training.mixing.arrays import ArrayMixer
+from torchse.training.mixing.mixer import Mixer
+from torchse.training.mixing.settings import MixSettings
 from torchse.training.pictures import draw_run
-from torchse.training.plan import claim, pick, resolve
+from torchse.training.plan import change, pick, preset, resolve
+from torchse.training.record import check_folder, claim, kept_defaults
 
 log = logging.getLogger(__name__)
 
+LEAST_SECONDS = {"speech": 2, "pairs": 2, "noise": 0.5}
 KNOWN_NOISE_TIE = 0.5  # trained noise atoms need less help from the noise tracker
 
 
@@ -56,6 +62,12 @@ def train(
     plan, model_settings = resolve(model, dict(settings or {}))
     for path in sources.given().values():
         require_path(path)
+    known = config.flatten(plan)
+    given = [key for key in config.flatten(settings or {}) if key in known]
+    if earlier := check_folder(out):
+        for key, value in kept_defaults(earlier, given).items():
+            if key in known:
+                change(plan, key, value)
     chosen, description = choose_device(device)
     with processes.joined(chosen) as chosen, torch.random.fork_rng(devices=[]):
         torch.manual_seed(plan["seed"])
@@ -66,11 +78,13 @@ def train(
         is_shared = plan["method"] == "gradient"
         require(is_shared or processes.count() == 1, "only the gradient loop runs under torchrun")
         log.info("training on %s", description)
-        record = {"model": model, "model_settings": model_settings, **plan}
+        record = {"model": model, "model_settings": model_settings, **plan, "given": given}
+        record["preset"] = preset(model, settings or {})
         record |= {name: str(path.resolve()) for name, path in sources.given().items()}
         run = {"dictionary": _fit_dictionaries, "exemplars": _collect, "gradient": _descend}
         with processes.first_goes_first():
-            claim(out, record)
+            record["contents"] = contents(model, sources, settings or {}, _cache(out, plan))
+            claim(out, record, earlier)
         if is_shared or not (out / checkpoint.FILE_NAME).exists():
             run[plan["method"]](enhancer, sources, out, plan, chosen)
     if processes.is_first():
@@ -78,10 +92,27 @@ def train(
     log.info("trained model: %s", out)
 
 
+def contents(
+    model: str, sources: Sources, settings: Mapping[str, Any], cache: Path
+) -> dict[str, str]:
+    """Digests of all the user's files that a run starts from."""
+    weights = {key: value for key, value in settings.items() if key.endswith("weights")}
+    files = own_files(model, weights)
+    if front_end := settings.get("front_end"):
+        files += own_files(str(front_end), {})
+    corpora = {name: find_recordings(path) for name, path in sources.given().items()}
+    digests = {name: content_digest(found, cache) for name, found in corpora.items()}
+    return digests | {"model": digest_of(*map(file_digest, files))}
+
+
+def _cache(out: Path, plan: Mapping[str, Any]) -> Path:
+    return Path(plan["cache"] or out / "cache")
+
+
 def _corpora(
     model: Enhancer, sources: Sources, out: Path, plan: Mapping[str, Any]
 ) -> dict[str, Corpus]:
-    cache, given = Path(plan["cache"] or out / "cache"), sources.given()
+    cache, given = _cache(out, plan), sources.given()
     with processes.first_goes_first():
         if "noisy" in given:
             corpora = {
@@ -91,6 +122,9 @@ def _corpora(
             corpora = {
                 name: cached_corpus(path, model.sample_rate, cache) for name, path in given.items()
             }
+    for name, corpus in corpora.items():
+        seconds, least = len(corpus.samples) / corpus.sample_rate, LEAST_SECONDS[name]
+        require(seconds >= least, f"{seconds:.2f} s of {name} is too little: it takes {least} s")
     groups = set[str]().union(*(corpus.group_lengths() for corpus in corpora.values()))
     for name in (_holdout(plan) | set(map(str, plan.get("only", [])))) - groups:
         raise unknown("speaker or kind of noise", name, groups)

@@ -175,7 +175,10 @@ def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
 
 @functools.cache
 def _for_cpu(function: Callable[..., None]) -> Any:
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    try:
+        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    except RuntimeError:  # there is no folder to keep it in, as in a read-only container
+        return numba.njit(nogil=True, **OPTIONS)(function)
 
 
 def launch(function: Callable[..., None], tensors: list[Tensor], *numbers: Any) -> None:

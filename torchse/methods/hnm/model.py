@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from torchse.dsp.bands import Bands
-from torchse.dsp.masked import length_mask, rms
+from torchse.dsp.masked import masked, rms
+from torchse.dsp.rumble import remove_offset
 from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 from torchse.methods.hnm.harmonics import Comb
 from torchse.methods.hnm.pitch import PitchTracker
@@ -46,7 +47,7 @@ class Analysis(nn.Module):
         n_fft, hop = self.framing.n_fft, self.framing.hop
         if lengths is None:
             lengths = torch.full(wave.shape[:1], wave.shape[1], device=wave.device)
-        wave = wave * length_mask(lengths, wave.shape[1], wave.dtype)
+        wave = remove_offset(masked(wave, lengths), lengths, self.framing.sample_rate)
         level = rms(wave, lengths)
         wave = wave / level.clamp_min(1e-15)
         spectrum = stft(wave, root_hann(n_fft, wave), hop)

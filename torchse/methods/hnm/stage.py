@@ -23,6 +23,8 @@ class HNM(Stage):
     The model's power restores harmonics that the pre-cleaning weakened, and is low between them.
     """
 
+    drops_offset = True
+
     noise_seconds: float = 4.0  # how far the noise tracker looks
     voicing_threshold: Tunable = 0.1  # the pitch salience at which a frame is half voiced
     agility: Tunable = 0.21  # the variance of an amplitude's step, over its own power
@@ -58,7 +60,7 @@ class HNM(Stage):
 
     def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
         observed = power(estimate)
-        noise = track_noise(power(noisy), valid, self.framing.frames(self.noise_seconds))
+        noise = track_noise(power(noisy), valid, self.framing, self.noise_seconds)
         removed = self.bands.average(smooth_frames(power(noisy - estimate), 1 / 3))
         noise = noise + self.tuned("removed_share") * self.bands.interpolate(removed)
 

@@ -1,15 +1,9 @@
-"""Means with confidence intervals, and what a file's name says of its noise."""
+"""Means with confidence intervals."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
-
-_SNR = re.compile(
-    r"(?<![a-z0-9.])(?:(?:snr(?:db)?|sn)[ _=]?(?P<after>-?\d+(?:\.\d+)?)"
-    r"|(?P<before>(?:(?<![a-z0-9])-)?\d+(?:\.\d+)?)[ _]?db(?![a-z0-9]))",
-    re.IGNORECASE,
-)
 
 
 class Estimate(NamedTuple):
@@ -37,14 +31,6 @@ def estimate(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate 
         return Estimate(mean, None, 1)
     error = np.linalg.norm(shares * (values[known] - mean)) * (count / (count - 1)) ** 0.5
     return Estimate(mean, float(stdtrit(count - 1, 0.975) * error), count)
-
-
-def conditions(name: str) -> tuple[str | None, float | None]:
-    """The noise and the SNR in a name like `car/5dB/a.wav` or `car_5dB/a_sn5.wav`."""
-    if not (match := _SNR.search(name)):
-        return None, None
-    folders = (_SNR.sub("", folder).strip(" _-") for folder in name.split("/")[:-1])
-    return next(filter(None, folders), None), float(match["after"] or match["before"])
 
 
 def natural(name: str) -> list[str | int]:

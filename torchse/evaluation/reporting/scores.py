@@ -8,10 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from torchse.evaluation.page import INPUT, Page, columns_of, write_page
+from torchse.environment import concealed
+from torchse.errors import require
+from torchse.evaluation.metrics import UNITS
+from torchse.evaluation.reporting.html import SIGNATURE, write_page
+from torchse.evaluation.reporting.page import CLEAN, INPUT, Page, columns_of
 from torchse.evaluation.scores import Evaluation, Row
-from torchse.system import atomic
+from torchse.system import starts_with
 from torchse.tables import Table, write_csv
+from torchse.unfinished import atomic
+
+FIRST_COLUMNS = ["file", "seconds", "sample_rate"]
+STARTS = {  # by which each of our files is known
+    "scores.csv": ",".join(FIRST_COLUMNS),
+    "summary.json": '{\n  "files": ',
+    "report.html": SIGNATURE,
+}
+
+
+def check_folder(out: Path) -> None:
+    """Earlier scores may be replaced, but nothing else."""
+    require(not out.is_file(), f"{out} is a file, not a folder")
+    for name, start in STARTS.items():
+        is_free = not (out / name).exists() or starts_with(out / name, start)
+        require(is_free, f"{out / name} exists (not ours): choose another --out")
 
 
 def means_table(evaluation: Evaluation) -> Table:
@@ -30,11 +50,9 @@ def means_table(evaluation: Evaluation) -> Table:
 
 def files_table(evaluation: Evaluation) -> Table:
     columns = [p.format(name) for p in evaluation.patterns.values() for name in evaluation.metrics]
-    heard = [
-        p.format("heard")
-        for p in list(evaluation.patterns.values())[:2]
-        if "wer" in evaluation.metrics
-    ]
+    versions = list(evaluation.patterns.values())[:2]
+    heard = [pattern.format("heard") for pattern in versions if "wer" in evaluation.metrics]
+    delays = [pattern.format("delay_ms") for pattern in versions]
     rows: list[list[Any]] = [
         [
             row.file,
@@ -42,12 +60,13 @@ def files_table(evaluation: Evaluation) -> Table:
             row.rate,
             *map(row.scores.get, columns),
             *map(row.heard.get, heard),
+            *map(row.delays_ms.get, delays),
             _reasons(row),
             str(row.reference),
         ]
         for row in evaluation.rows
     ]
-    return [["file", "seconds", "sample_rate", *columns, *heard, "missing", "reference"], *rows]
+    return [[*FIRST_COLUMNS, *columns, *heard, *delays, "missing", "reference"], *rows]
 
 
 def _reasons(row: Row) -> str:
@@ -57,7 +76,7 @@ def _reasons(row: Row) -> str:
 def write_scores(evaluation: Evaluation, out: Path) -> None:
     write_csv(out / "scores.csv", files_table(evaluation))
     with atomic(out / "summary.json") as part:
-        part.write_text(json.dumps(evaluation.summary(), indent=2) + "\n")
+        part.write_text(json.dumps(concealed(evaluation.summary()), indent=2) + "\n")
 
 
 def write_report(evaluation: Evaluation, out: Path) -> None:
@@ -81,6 +100,10 @@ def write_report(evaluation: Evaluation, out: Path) -> None:
     }
     page = comparison("torchse scores", systems)
     page.notes = [f"pesq is {evaluation.pesq_scale}."] if "pesq" in evaluation.metrics else []
+    page.notes += [evaluation.delay_note] if evaluation.delay_note else []
+    if lacking := evaluation.unpaired["clean"]:
+        page.notes.append(f"References with no estimate, which no mean covers: {len(lacking)}.")
+    page.folders = evaluation.folders
     page.failures = {**page.failures, **evaluation.unpaired["estimate"]}
     write_page(page, out / "report.html")
 
@@ -94,7 +117,7 @@ def comparison(title: str, systems: Mapping[str, Sequence[Row]]) -> Page:
     def versions(index: int) -> dict[str, list[Path]]:
         rows = {system: rows.get(files[index]) for system, rows in by_name.items()}
         paths = {system: row and row.estimate for system, row in rows.items()}
-        paths["clean"] = firsts[files[index]].reference
+        paths[CLEAN] = firsts[files[index]].reference
         return {label: [path] for label, path in paths.items() if path}
 
     scores = {
@@ -104,4 +127,6 @@ def comparison(title: str, systems: Mapping[str, Sequence[Row]]) -> Page:
     failures = {row.file: row.error for rows in systems.values() for row in rows if row.error}
     weights = {"wer": np.array([firsts[name].words for name in files], float)}
     has_audio = any(row.estimate for row in firsts.values())
-    return Page(title, files, scores, weights, versions if has_audio else None, failures=failures)
+    references = [firsts[name].reference for name in files]
+    heard = versions if has_audio else None
+    return Page(title, files, scores, weights, heard, references, units=UNITS, failures=failures)

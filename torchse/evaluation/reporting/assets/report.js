@@ -13,6 +13,8 @@ for (const select of all("select[data-shows]")) {
   const parts = all(`[data-part="${select.dataset.shows}"]`);
   select.onchange = () => parts.forEach((part, k) => (part.hidden = k !== select.selectedIndex));
 }
+// After Back, a browser may restore the menus, but not what they showed.
+addEventListener("pageshow", () => all("select").forEach((select) => select.onchange?.()));
 
 // The versions of an example share one position.
 for (const example of all(".example")) {
@@ -47,7 +49,7 @@ async function unpack(packed) {
 
 // Only one page of the files is ever in the document.
 async function showFiles(table) {
-  const { files, scores } = await unpack(table.dataset.packed);
+  const { files, scores, units } = await unpack(table.dataset.packed);
   const input = scores["noisy input"];
   const views = new Map();
   for (const [system, columns] of Object.entries(scores).filter(([, columns]) => columns !== input)) {
@@ -59,18 +61,22 @@ async function showFiles(table) {
   one("view").append(...[...views.keys()].map((name) => element("option", name)));
   let [columns, rows, first, sortedBy, direction] = [{}, [], 0, null, 1];
 
+  const players = new Map(all(".example").reverse().map((example) => [example.dataset.file, example.id]));
+  const named = (file) => (players.has(file) ? Object.assign(element("a", file), { href: `#${players.get(file)}` }) : file);
+
   function draw() {
-    const heading = (name) => {
-      const cell = element("th", element("button", name ?? "file"));
+    const heading = (name, position) => {
+      const cell = element("th", element("button", units[name] ? `${name} (${units[name]})` : (name ?? "file")));
       if (name === sortedBy) cell.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
       cell.onclick = () => {
         [direction, sortedBy] = [name === sortedBy ? -direction : 1, name];
         arrange();
+        all("button", table.tHead)[position].focus(); // the old heading is gone
       };
       return cell;
     };
     const number = (value) => element("td", value === null ? "-" : (value / 1000).toFixed(3));
-    const line = (k) => element("tr", element("th", files[k]), ...Object.values(columns).map((values) => number(values[k])));
+    const line = (k) => element("tr", element("th", named(files[k])), ...Object.values(columns).map((values) => number(values[k])));
     table.tHead.replaceChildren(element("tr", ...[null, ...Object.keys(columns)].map(heading)));
     table.tBodies[0].replaceChildren(...rows.slice(first, first + PAGE_ROWS).map(line));
     const last = Math.min(rows.length, first + PAGE_ROWS);

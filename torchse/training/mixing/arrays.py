@@ -6,7 +6,9 @@ from numpy.random import Generator
 from torch import Tensor
 
 from torchse.dsp.masked import rms
-from torchse.training.mixing import Mixer
+from torchse.training.examples import Examples
+from torchse.training.mixing.canvas import level
+from torchse.training.mixing.mixer import Mixer
 
 LONGEST_DELAY = 0.0005  # s between microphones: an array 17 cm across
 
@@ -20,18 +22,18 @@ class ArrayMixer:
     def __init__(self, mixer: Mixer, reference: int) -> None:
         self.mixer, self.reference = mixer, reference
 
-    def __call__(self, size: int, rng: Generator) -> tuple[Tensor, Tensor]:
-        noisy, clean = self.mixer(size, rng)
+    def __call__(self, size: int, rng: Generator) -> Examples:
+        noisy, clean, weight = self.mixer(size, rng)
         channels = max(self.mixer.settings.microphones, self.reference + 1)
         speech, noise = (self._place(source, channels, rng) for source in (clean, noisy - clean))
-        return speech + noise, speech[:, self.reference]
+        return Examples(speech + noise, speech[:, self.reference], weight)
 
     def _place(self, source: Tensor, channels: int, rng: Generator) -> Tensor:
         mixer, (low, high) = self.mixer, self.mixer.settings.direct_db
-        rooms = [mixer.room(rng, rng.uniform(low, high), channels) for _ in source]
+        rooms = [mixer.filters.room(rng.uniform(low, high), rng, channels) for _ in source]
         delays = rng.uniform(0, LONGEST_DELAY, (len(source), channels, 1))
-        phases = torch.from_numpy(-2 * np.pi * delays).to(source) * mixer.hertz
+        phases = torch.from_numpy(-2 * np.pi * delays).to(source) * mixer.canvas.hertz
         images = torch.fft.irfft(
             torch.fft.rfft(source)[:, None] * torch.stack(rooms) * torch.exp(1j * phases)
         )
-        return images * (rms(source) / rms(images[:, self.reference]).clamp_min(1e-12))[:, None]
+        return images * (rms(source) / level(images[:, self.reference]))[:, None]

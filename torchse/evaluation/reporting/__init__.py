@@ -1,0 +1,1 @@
+"""Reports: tables and pages of scores, and of what was removed."""

@@ -1,0 +1,1 @@
+"""Training examples, mixed on the fly from speech and noise."""
