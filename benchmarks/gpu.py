@@ -18,12 +18,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchse import checkpoint
-from torchse.enhancer import Enhancer
+from torchse.core.enhancer import Enhancer
+from torchse.dsp.framing import Framing
+from torchse.dsp.stft import analyse
 from torchse.methods.nmf import NMF, divergence
-from torchse.methods.pmwf import PMWF
-from torchse.paths import CHECKPOINTS
-from torchse.tables import markdown
+from torchse.models.loading import load
+from torchse.stages.pmwf import PMWF
+from torchse.system.tables import markdown
 
 RATE = 16000
 parser = argparse.ArgumentParser(description=__doc__)
@@ -57,9 +58,7 @@ def timed(call: Callable[[], Any], repeats: int = 5) -> float:
 
 
 def shipped(name: str) -> Enhancer:
-    """Straight from the checkpoint, which needs no YAML reader."""
-    stored = checkpoint.read(CHECKPOINTS / f"{name}.safetensors")
-    return Enhancer(checkpoint.make_stage(*stage) for stage in stored).to(ARGS.device).eval()
+    return load(name).to(ARGS.device)
 
 
 @torch.no_grad()
@@ -79,7 +78,7 @@ def nmf() -> str:
     """torchnmf's default of 200 steps, against the first of our fits that is as good."""
     import torchnmf
 
-    data = shipped("enmf").analyse(voices(scaled(120), 10)).abs().flatten(0, 1) + 1e-6
+    data = analyse(voices(scaled(120), 10), Framing()).abs().flatten(0, 1) + 1e-6
     torchnmf.nmf.NMF(data.shape, 128).to(ARGS.device).fit(data, beta=1, max_iter=5)  # warms up
     peer = torchnmf.nmf.NMF(data.shape, 128).to(ARGS.device)
     seconds = timed(lambda: peer.fit(data, beta=1, tol=0), 1)
@@ -94,7 +93,7 @@ def nmf() -> str:
 def files() -> str:
     import soundfile
 
-    from torchse.batch.job import enhance_files
+    from torchse.jobs.job import enhance_files
 
     clips, count = voices(200, 10).cpu().numpy(), scaled(30_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -111,29 +110,26 @@ def files() -> str:
 
 
 def training(name: str) -> str:
-    from torchse.models import load
-    from torchse.training.corpus import Clip, Corpus
-    from torchse.training.dictionary import DictionarySettings, learn_dictionary
-    from torchse.training.loop import LoopSettings, Trainer
+    from torchse.training.corpus import Corpus, Span
+    from torchse.training.dictionary import learn_dictionary
+    from torchse.training.loop import Trainer
     from torchse.training.mixing.mixer import Mixer
-    from torchse.training.mixing.settings import MixSettings
-    from torchse.training.plan import pick, resolve
+    from torchse.training.plans import make_plan
 
     samples = voices(60, 10).half().reshape(-1, 1).cpu().numpy()
-    corpus = Corpus(samples, [Clip(str(k), 10 * RATE * k, 10 * RATE) for k in range(60)], RATE)
-    plan = resolve(name, {"batch_size": scaled(2048 if name == "enmf" else 256), "steps": 10})[0]
+    corpus = Corpus(samples, [Span(str(k), 10 * RATE * k, 10 * RATE) for k in range(60)], RATE)
     if name == "enmf":
-        model, settings = load(name), pick(DictionarySettings, plan)
-        arguments = corpus, True, model, model.stages[0].factoriser(128), settings, ARGS.device
-        seconds, each = timed(lambda: learn_dictionary(*arguments), 2), settings.crop_seconds
+        plan = make_plan("dictionary", {"batch_size": scaled(2048), "steps": 10})
+        arguments = corpus, True, Framing(), load(name).stages[0].factoriser(128), plan, ARGS.device
+        seconds = timed(lambda: learn_dictionary(*arguments), 2)
+        each = plan.crop_seconds
     else:
-        trainer = Trainer(load(name, weights=None), pick(LoopSettings, plan), ARGS.device, Path())
-        mixer = Mixer(corpus, corpus, pick(MixSettings, plan["data"]), ARGS.device)
-        seconds, each = (
-            timed(lambda: [trainer.step(mixer) for _ in range(10)], 2),
-            mixer.samples / RATE,
-        )
-    return f"{10 * plan['batch_size'] * each / seconds:,.0f} s of audio a second"
+        plan = make_plan(name, {"batch_size": scaled(256), "steps": 10})
+        trainer = Trainer(load(name, weights=None), plan, ARGS.device, Path())
+        mixer = Mixer(corpus, corpus, plan.data, ARGS.device)
+        seconds = timed(lambda: [trainer.step(mixer) for _ in range(10)], 2)
+        each = mixer.canvas.seconds
+    return f"{10 * plan.batch_size * each / seconds:,.0f} s of audio a second"
 
 
 ROWS = {

@@ -16,7 +16,7 @@ from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
 from torchse.evaluation.metrics import measure
 from torchse.evaluation.pairs import Pair
-from torchse.tables import markdown
+from torchse.system.tables import markdown
 
 RATE, CLIPS, METRICS = 16000, 20, ("pesq", "stoi", "si_sdr")
 rng = np.random.default_rng(0)

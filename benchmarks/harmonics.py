@@ -14,7 +14,7 @@ import torch
 from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
 from torchse.methods.hnm import Analysis, Synthesis
-from torchse.tables import markdown
+from torchse.system.tables import markdown
 
 RATE, CLIPS = 16000, 30
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import torchse
 from torchse.audio.reading import read_mono
 from torchse.evaluation.reporting.excerpts import spectrograms
-from torchse.paths import SAMPLE
+from torchse.system.paths import SAMPLE
 
 noisy = read_mono(SAMPLE, 16000)
 levels = spectrograms(np.stack([noisy, torchse.enhance(noisy, 16000)]), 16000)

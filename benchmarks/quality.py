@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 import torchse
-from torchse.batch.job import enhance_files
-from torchse.config import options
+from torchse.config.files import options
 from torchse.evaluation.scoring import evaluate
-from torchse.tables import markdown
+from torchse.jobs.job import enhance_files
+from torchse.system.tables import markdown
 
 WIDE, NARROW = ["pesq", "stoi", "si_sdr"], ["pesq_raw", "stoi", "si_sdr"]
 SETS = {

@@ -7,7 +7,7 @@ import soundfile
 import soxr
 
 import torchse
-from torchse.config import options
+from torchse.config.files import options
 
 MODELS = sorted(options("model"))
 ARRAY_MODELS = [name for name in MODELS if torchse.load(name).is_array]

@@ -6,8 +6,8 @@ import soundfile
 import torch
 from signals import MODELS, level_db, noisy, save
 
-from torchse import devices
 from torchse.cli.arguments import parse
+from torchse.engine import devices
 
 
 def test_help_does_not_import_torch():

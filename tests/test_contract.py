@@ -14,8 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import torchse
-from torchse.checkpoint import fingerprint
-from torchse.methods.stage import BUILT_IN
+from torchse.errors import UsageError
+from torchse.models.checkpoint import fingerprint
+from torchse.models.registry import built_in
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -34,7 +35,9 @@ def mixture(model, seconds):
 
 
 def test_every_built_in_stage_is_in_a_model():
-    assert {stage.name() for name in MODELS for stage in torchse.load(name).stages} == set(BUILT_IN)
+    assert {stage.name() for name in MODELS for stage in torchse.load(name).stages} == set(
+        built_in()
+    ) - {"treble"}
 
 
 @pytest.mark.parametrize("samples", [1, 2, 255, 256, 257, 512, 4001])
@@ -143,9 +146,11 @@ def test_gradients_match_finite_differences(model):
         assert all(gradient.any() for gradient in gradients)
         steps = [1e-8 * torch.rand(t.shape, generator=generator, dtype=t.dtype) for t in tensors]
         with torch.no_grad():
-            torch._foreach_add_(tensors, steps)
+            for tensor, step in zip(tensors, steps, strict=True):
+                tensor += step
             after = loss()
-            torch._foreach_sub_(tensors, steps)
+            for tensor, step in zip(tensors, steps, strict=True):
+                tensor -= step
             predicted = sum((g * step).sum() for g, step in zip(gradients, steps, strict=True))
             assert after - loss() == pytest.approx(predicted.item(), rel=0.02)
 
@@ -156,10 +161,31 @@ def test_follows_dtype(model):
     assert snr(double, run(model, mixture(model, 1))) > 70
 
 
-def test_runs_in_mixed_precision(model):
-    with torch.autocast("cpu", torch.bfloat16):
-        result = run(model, mixture(model, 1))
-    assert snr(run(model, mixture(model, 1)), result) > 25
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_runs_in_mixed_and_half_precision(model, dtype):
+    wave = torch.from_numpy(mixture(model, 1))
+    with torch.autocast("cpu", dtype):
+        mixed = run(model, wave)
+    assert snr(run(model, wave), mixed) > 25
+    narrow = run(copy.deepcopy(model).to(dtype), wave.to(dtype))
+    assert narrow.dtype == dtype
+    assert snr(run(model, wave), narrow.float()) > 20
+
+
+@pytest.mark.parametrize("lengths", [[1.0, 0.5], [1.0, 1.0], [16000]])
+def test_lengths_that_are_not_counts_are_refused(model, lengths):
+    with pytest.raises(UsageError, match="lengths"):
+        run(model, np.stack([mixture(model, 1)] * 2), torch.tensor(lengths))
+
+
+@pytest.mark.parametrize("rate", [8000, 44100])
+def test_any_rate_has_gradients_and_ignores_padding(model, rate):
+    clip = torch.from_numpy(heard_by(model, speech(1, rate), noise(1, rate)))[None]
+    padded = torch.nn.functional.pad(clip, (0, 3000), value=1).requires_grad_()
+    result = model(padded, torch.tensor([rate]), sample_rate=rate)
+    assert snr(model(clip, sample_rate=rate).detach(), result[:, :rate].detach()) > 60
+    (gradient,) = torch.autograd.grad(result.square().sum(), padded)
+    assert gradient.isfinite().all() and gradient[..., :rate].any()
 
 
 class OnlyMeta(TorchDispatchMode):
@@ -170,22 +196,25 @@ class OnlyMeta(TorchDispatchMode):
         return result
 
 
-def test_device_clean(model):
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_device_clean(model, rate):
     """A host sync fails on the meta device, and `OnlyMeta` catches stray CPU tensors."""
     model = copy.deepcopy(model).to("meta")
     wave = torch.empty(2, *[3][: model.is_array], 1500, device="meta")
     lengths = torch.tensor([1500, 900], device="meta")
+    model(wave, lengths, rate)  # the first call at a rate brings its filter to the device
     with OnlyMeta():
-        assert model(wave, lengths).shape == (2, 1500)
+        assert model(wave, lengths, rate).shape == (2, 1500)
 
 
 @pytest.mark.extras
-def test_compiles_as_one_graph(model):
-    """So no step depends on a tensor's values, which would make a GPU wait for the host."""
+def test_compiles(model):
+    """As one graph, except that PyTorch leaves LSTMs out of any."""
     wave = torch.from_numpy(mixture(model, 1)[None])
+    has_lstm = any(isinstance(module, torch.nn.LSTM) for module in model.modules())
     torch.compiler.reset()
-    with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
-        compiled = torch.compile(model, fullgraph=True, backend="eager")
+    with torch.no_grad():
+        compiled = torch.compile(model, fullgraph=not has_lstm, backend="eager")
         torch.testing.assert_close(compiled(wave), model(wave))
 
 

@@ -4,8 +4,8 @@ import pytest
 from signals import MONO_MODELS
 
 import torchse
-from torchse.batch.job import enhance_files
 from torchse.evaluation.scoring import evaluate
+from torchse.jobs.job import enhance_files
 
 
 def scores(name, clean, noisy, out, limit):

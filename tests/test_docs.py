@@ -10,7 +10,7 @@ from signals import noise, noisy, save, snr, speech, two_microphones, voice
 
 import torchse
 from torchse.cli.arguments import parse
-from torchse.paths import SAMPLE
+from torchse.system.paths import SAMPLE
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,6 +1,7 @@
 """Names, cascades, settings and checkpoints."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -8,11 +9,11 @@ import safetensors
 import safetensors.torch
 import soundfile
 import torch
-from signals import MODELS, noisy, save, snr
+from signals import MODELS, noisy, save, snr, speech
 
 import torchse
-from torchse import checkpoint
 from torchse.errors import CheckpointError, UsageError
+from torchse.models import checkpoint
 
 WAVE = torch.from_numpy(noisy(1)[None])
 
@@ -92,13 +93,34 @@ def test_one_setting_swaps_a_dictionary_in_a_cascade(tmp_path):
     assert torch.equal(model.stages[0].atoms("speech"), own.stages[0].atoms("speech"))
 
 
-def test_mismatched_framings_are_refused(tmp_path):
-    torchse.save(
-        torchse.load("enmf", weights=None, speech_atoms=8, sample_rate=8000), tmp_path / "own"
+def test_stages_of_different_framings_and_rates_mix(tmp_path):
+    own = torchse.load("enmf", weights=None, speech_atoms=8, sample_rate=8000)
+    torchse.save(own, tmp_path / "own")
+    (tmp_path / "cascade.yaml").write_text(
+        "[rdae, {stage: wiener, n_fft: 400, hop: 160}, {stage: hnm, n_fft: 400, hop: 160},"
+        " {stage: enmf, weights: own}]"
     )
-    (tmp_path / "cascade.yaml").write_text("stages: [rdae, {stage: enmf, weights: own}]")
-    with pytest.raises(CheckpointError, match="8000 Hz"):
-        torchse.load(tmp_path / "cascade.yaml")
+    model = torchse.load(tmp_path / "cascade.yaml")
+    assert [stage.framing.n_fft for stage in model.stages] == [512, 400, 400, 512]
+    assert [stage.framing.sample_rate for stage in model.stages] == [16000] * 3 + [8000]
+    assert torchse.Enhancer(model.stages[:3])(WAVE).isfinite().all()
+    assert snr(speech(3), torchse.enhance(noisy(3), 16000, "wiener", n_fft=400, hop=160)) > 15
+    torchse.save(model, tmp_path / "saved")
+    assert torch.equal(torchse.load(tmp_path / "saved")(WAVE), model(WAVE))
+
+
+def test_every_setting_is_listed_with_its_meaning(cli):
+    for name in MODELS:
+        rows = [line.split("|") for line in cli("models", name).splitlines()[2:]]
+        assert all(row[5].strip() for row in rows), name
+    assert re.search(r"floor_db +\| -9 +\| -120 to 0", cli("models", "wiener", "floor_db=-9"))
+
+
+def test_the_fingerprint_sees_what_half_precision_would_lose():
+    model = torchse.load("ddae")
+    before = checkpoint.fingerprint(model)
+    model.stages[0].frames.weight.data *= 1 + 1e-5
+    assert checkpoint.fingerprint(model) != before
 
 
 @pytest.mark.parametrize(
@@ -109,8 +131,8 @@ def test_mismatched_framings_are_refused(tmp_path):
         ("wiener", {"floor": -3}, "did you mean 'floor_db'"),
         ("wiener", {"floor_db": "low"}, "takes a value like"),
         ("wiener", {"floor_db": 3}, "must be from"),
-        ("wiener", {"hop": 100}, "multiple of hop"),
-        ("nmf", {"beta": 3}, "0, 1 or 2"),
+        ("wiener", {"hop": 300}, "twice the hop"),
+        ("nmf", {"beta": 3}, "choose from 0, 1, 2"),
         ("nmf", {"n_fft": 1024}, "n_fft 512"),
         ("rdae", {"width": 64}, "don't fit"),
     ],

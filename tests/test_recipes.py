@@ -5,8 +5,8 @@ import pytest
 import yaml
 from signals import noise, save
 
-from torchse import config
-from torchse.paths import RECIPES
+from torchse.config.composing import compose
+from torchse.system.paths import RECIPES
 
 
 def results(folder, pattern="run-*"):
@@ -61,10 +61,7 @@ def test_a_recipe_can_use_the_shipped_groups(tmp_path):
     (recipe := tmp_path / "a.yaml").write_text(
         "defaults:\n  - /data@train.rdae.data: mixed\n  - _self_\n"
     )
-    assert (
-        config.compose(recipe, ["train.rdae.data.babble=0.5"])["train"]["rdae"]["data"]["babble"]
-        == 0.5
-    )
+    assert compose(recipe, ["train.rdae.data.babble=0.5"])["train"]["rdae"]["data"]["babble"] == 0.5
 
 
 def test_the_lle_paper_averages_its_folds_beside_the_papers_figures(cli, corpora, tmp_path):

@@ -4,19 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from torchse.batch.arrays import enhance
-    from torchse.checkpoint import save
-    from torchse.enhancer import Enhancer
-    from torchse.methods.stage import ArrayStage, Framing, Stage, Tunable
-    from torchse.models import load
+    from torchse.core.enhancer import Enhancer as Enhancer
+    from torchse.core.settings import Tunable as Tunable
+    from torchse.core.settings import setting as setting
+    from torchse.core.stage import ArrayStage as ArrayStage
+    from torchse.core.stage import Needs as Needs
+    from torchse.core.stage import Stage as Stage
+    from torchse.dsp.framing import Framing as Framing
+    from torchse.engine.in_memory import enhance as enhance
+    from torchse.models.checkpoint import save as save
+    from torchse.models.loading import load as load
 
-__version__ = "0.1.0"
-__all__ = ["ArrayStage", "Enhancer", "Framing", "Stage", "Tunable", "enhance", "load", "save"]
+__version__ = "0.2.0"
 
-_HOMES = {"enhance": "batch.arrays", "save": "checkpoint", "Enhancer": "enhancer", "load": "models"}
+_HOMES = {
+    "ArrayStage": "core.stage",
+    "Enhancer": "core.enhancer",
+    "Framing": "dsp.framing",
+    "Needs": "core.stage",
+    "Stage": "core.stage",
+    "Tunable": "core.settings",
+    "enhance": "engine.in_memory",
+    "load": "models.loading",
+    "save": "models.checkpoint",
+    "setting": "core.settings",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'torchse' has no attribute '{name}'")
-    return getattr(import_module(f"torchse.{_HOMES.get(name, 'methods.stage')}"), name)
+    return getattr(import_module(f"torchse.{_HOMES[name]}"), name)

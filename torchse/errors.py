@@ -2,7 +2,6 @@
 
 import difflib
 import importlib.util
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +26,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = difflib.get_close_matches(name.lower(), names, n=1)
     hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
     return UsageError(f"unknown {kind} '{name}': {hint}")
+
+
+def require_known(kind: str, names: Iterable[Any], known: Iterable[str]) -> None:
+    known = set(known)
+    if strangers := sorted(map(str, set(names) - known)):
+        raise unknown(kind, strangers[0], known)
 
 
 def one_line(error: Exception) -> str:
@@ -62,12 +67,3 @@ def install_hint(extra: str) -> str:
 
 def require_extra(extra: str, *modules: str) -> None:
     require(has_modules(*modules), f"this needs the {extra} extra: {install_hint(extra)}")
-
-
-def check_kind(name: str, value: Any, default: Any) -> None:
-    """A setting has the type of its default, except that a whole number will do for a float."""
-    if type(default) is float:
-        fits = isinstance(value, int | float) and math.isfinite(value)
-    else:
-        fits = type(default) not in (int, bool, str, list) or type(value) is type(default)
-    require(fits, f"the setting {name} takes a value like {default!r}, not {value!r}")

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from torchse.dsp.masked import rms
 from torchse.dsp.stft import power, root_hann, stft
-from torchse.errors import unknown
+from torchse.errors import require_known
 
 
 class SISDRLoss(nn.Module):
@@ -60,10 +60,12 @@ class CompressedSpectralLoss(SpectralLoss):
         self, sample_rate: int = 16000, exponent: float = 0.3, complex_weight: float = 0.4
     ) -> None:
         super().__init__(sample_rate)
-        self.exponent, self.complex_weight = exponent, complex_weight
+        self.exponent = exponent
+        self.complex_weight = complex_weight
 
     def compare(self, estimate: Spectrum, clean: Spectrum) -> Tensor:
-        ours, theirs = estimate.power + 1e-6, clean.power + 1e-6
+        ours = estimate.power + 1e-6
+        theirs = clean.power + 1e-6
         x, s = (torch.exp(p.log() * (self.exponent / 2)) for p in (ours, theirs))
         # |X^c - S^c|² = (x - s)² + 2 x s (1 - cos φ)
         cross = (estimate.values * clean.values.conj()).real + 1e-6
@@ -114,7 +116,8 @@ class PerceptualLoss(SpectralLoss):
         return 0.1866 * (2 * self.threshold) ** self.exponent * excess.relu()
 
     def compare(self, estimate: Spectrum, clean: Spectrum) -> Tensor:
-        heard, meant = self._density(estimate), self._density(clean)
+        heard = self._density(estimate)
+        meant = self._density(clean)
         speaking = self._audible(meant, 100).sum(-1, keepdim=True) > 1e7
         mean_heard, mean_meant = (
             (self._audible(d, 100) * speaking).mean(1) for d in (heard, meant)
@@ -125,7 +128,8 @@ class PerceptualLoss(SpectralLoss):
         gain = torch.lerp(gain, torch.cat([gain[:, :1], gain[:, :-1]], 1), 0.2).clamp(3e-4, 5)
         heard = heard * gain[..., None]
 
-        loud_heard, loud_meant = self._loudness(heard), self._loudness(meant)
+        loud_heard = self._loudness(heard)
+        loud_meant = self._loudness(meant)
         masked = 0.25 * torch.minimum(loud_heard, loud_meant)
         disturbance = ((loud_heard - loud_meant).abs() - masked).relu() * self.width
         added = torch.exp(1.2 * torch.log((heard + 50) / (meant + 50))).clamp_max(12)
@@ -175,6 +179,32 @@ def _unit(vectors: Tensor) -> Tensor:
     return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-10).rsqrt()
 
 
+class TrebleLoss(SpectralLoss):
+    """The error above 7.5 kHz, in tens of dB against the clean treble.
+
+    Part of it is taken on compressed spectra, in which the noise that is left in pauses counts too.
+    """
+
+    ABOVE_HZ = 7500
+    COMPRESSED_SHARE = 0.4
+    FLOOR = 1e-4  # the least error that counts, against the clean treble
+    QUIET = 1e-5  # a bin's power, in a mixture whose RMS is 1, that can hardly be heard
+
+    def compare(self, estimate: Spectrum, clean: Spectrum) -> Tensor:
+        first = min(int((self.hertz < self.ABOVE_HZ).sum()), len(self.hertz) - 1)
+        x = estimate.values[..., first:]
+        s = clean.values[..., first:]
+        x_power = estimate.power[..., first:]
+        s_power = clean.power[..., first:]
+        linear = self._relative(power(x - s), s_power, self.QUIET)
+        x_root, s_root = ((p + self.QUIET) ** 0.25 for p in (x_power, s_power))
+        compressed = self._relative((x_root - s_root).square(), s_root.square(), self.QUIET**0.5)
+        return torch.lerp(linear, compressed, self.COMPRESSED_SHARE)
+
+    def _relative(self, error: Tensor, clean: Tensor, quiet: float) -> Tensor:
+        return torch.log10(error.mean((1, 2)) / (clean.mean((1, 2)) + quiet) + self.FLOOR)
+
+
 class Objective(nn.Module):
     """A weighted sum of the losses, on examples scaled so that each mixture has an RMS of 1.
 
@@ -188,23 +218,24 @@ class Objective(nn.Module):
         self.perceptual = PerceptualLoss(sample_rate)
         self.intelligibility = IntelligibilityLoss(sample_rate)
         self.si_sdr = SISDRLoss()
+        self.treble = TrebleLoss(sample_rate)
         known = [*dict(self.named_children()), "snr"]
-        for name in weights.keys() - known:
-            raise unknown("loss", name, known)
+        require_known("loss", weights, known)
         self.weights = {name: weight for name, weight in weights.items() if weight}
 
     def forward(self, estimate: Tensor, clean: Tensor, noisy: Tensor) -> dict[str, Tensor]:
         """The batch's mean of each term, and their weighted sum as `loss`."""
         scale = 1 / rms(noisy).clamp_min(1e-12)
-        estimate, clean = estimate * scale, clean * scale
+        estimate = estimate * scale
+        clean = clean * scale
         spectra = self.spectral.analyse(estimate), self.spectral.analyse(clean)
         has_speech = clean.square().mean(-1) > 1e-4
         terms = {}
         for name in self.weights:
             if name == "snr":
                 term = 10 * torch.log10((estimate - clean).square().mean(-1) + 1e-4)
-            elif name == "spectral":
-                term = self.spectral.compare(*spectra)
+            elif name in ("spectral", "treble"):
+                term = getattr(self, name).compare(*spectra)
             elif name == "si_sdr":
                 term = self.si_sdr(estimate, clean) * has_speech
             else:

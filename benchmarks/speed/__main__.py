@@ -12,7 +12,7 @@ import everything
 import interfaces
 import scale
 
-from torchse.tables import markdown
+from torchse.system.tables import markdown
 
 BENCHMARKS = {
     benchmark.__name__: benchmark

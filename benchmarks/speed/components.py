@@ -14,11 +14,13 @@ from sklearn.mixture import GaussianMixture
 from timing import RATE, Rows, audio, microphones, on_cores, race, timed
 
 import torchse
-from torchse.methods.gmm import fit_mixtures, log_likelihood
+from torchse.dsp.framing import Framing
+from torchse.dsp.stft import analyse
 from torchse.methods.nmf import NMF, divergence
 from torchse.methods.scrnmf import ConvolutiveNMF
-from torchse.methods.speakers import speech_features
-from torchse.system import keep_some_freed_memory, usable_cores
+from torchse.speakers.gmm import fit_mixtures, log_likelihood
+from torchse.speakers.models import speech_features
+from torchse.system.machine import keep_some_freed_memory, usable_cores
 
 with np.errstate():  # importing it makes every underflow an error
     import logmmse
@@ -35,12 +37,8 @@ def harmonic(folder: Path) -> Rows:
 
 def convolutive(folder: Path) -> Rows:
     """torchnmf's default of 200 steps, against the first of our fits that is as good."""
-    data = (
-        torchse.load("wiener")
-        .analyse(torch.from_numpy(np.concatenate([audio(5) for _ in range(6)])))
-        .abs()[None]
-        + 1e-6
-    )
+    wave = torch.from_numpy(np.concatenate([audio(5) for _ in range(6)]))
+    data = analyse(wave, Framing()).abs()[None] + 1e-6
     torch.manual_seed(0)
     nmfd = torchnmf.nmf.NMFD(data.mT.shape, rank=16, T=8)
     peer = timed(lambda: nmfd.fit(data.mT.contiguous(), beta=1, tol=0))
@@ -68,7 +66,7 @@ def time_to_reach(
 def nmf(folder: Path) -> Rows:
     """scikit-learn's default of 200 steps, against the first of our fits that is as good."""
     wave = torch.from_numpy(np.concatenate([audio(5) for _ in range(24)]))
-    data = torchse.load("wiener").analyse(wave).abs() + 1e-6
+    data = analyse(wave, Framing()).abs() + 1e-6
     for beta in (0, 1, 2):
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
@@ -100,7 +98,7 @@ def pmwf(folder: Path) -> Rows:
         return
     keep_some_freed_memory()
     wave, model = torch.from_numpy(microphones(20, 4)), torchse.load("pmwf")
-    frames = model.analyse(wave).mT.split(1, -1)
+    frames = analyse(wave, Framing()).mT.split(1, -1)
     masks = torch.rand(len(frames), 257, 1)
 
     def online() -> None:

@@ -20,13 +20,12 @@ from timing import (
 )
 
 import torchse
-from torchse import config
+from torchse.config.files import options
 from torchse.training.cache import cached_corpus
-from torchse.training.dictionary import DictionarySettings, learn_dictionary
-from torchse.training.loop import LoopSettings, Trainer
+from torchse.training.dictionary import learn_dictionary
+from torchse.training.loop import Trainer
 from torchse.training.mixing.mixer import Mixer
-from torchse.training.mixing.settings import MixSettings
-from torchse.training.plan import pick, resolve
+from torchse.training.plans import make_plan
 
 CLIPS, CLIP_SECONDS, RECIPE_CLIPS = 2000, 1.5, 100
 
@@ -42,7 +41,7 @@ def models(folder: Path) -> Rows:
             write_clips(folder / f"few{channels}", np.full(RECIPE_CLIPS, 3), channels),
             *(write_long(folder / f"{channels}-{m}.wav", m, channels) for m in (6, 60)),
         ]
-    for name in sorted(config.options("model").keys() - {"rdae"}):
+    for name in sorted(options("model").keys() - {"rdae"}):
         model, out = torchse.load(name), folder / name
         channels = 2 if name == "dfrls" else 4 if model.is_array else 1
         clips, few, short, hour = inputs[channels]
@@ -92,33 +91,24 @@ models.header = (
 
 
 def training(folder: Path) -> Rows:
-    corpus, cpu = (
-        cached_corpus(write_clips(folder / "speech", np.full(20, 30)), RATE, folder),
-        torch.device("cpu"),
-    )
+    corpus = cached_corpus(write_clips(folder / "speech", np.full(20, 30)), RATE, folder)
+    cpu = torch.device("cpu")
     for name in ("ddae", "rdae"):
-        plan = resolve(name, {})[0]
-        settings, mixer = (
-            pick(LoopSettings, plan),
-            Mixer(corpus, corpus, pick(MixSettings, plan["data"]), cpu),
-        )
-        trainer = Trainer(torchse.load(name, weights=None), settings, cpu, folder)
+        plan = make_plan(name)
+        mixer = Mixer(corpus, corpus, plan.data, cpu)
+        trainer = Trainer(torchse.load(name, weights=None), plan, cpu, folder)
         step = timed(lambda t=trainer, m=mixer: [t.step(m) for _ in range(5)], 2) / 5
-        mix = timed(lambda m=mixer, s=settings: [m(s.batch_size, rng) for _ in range(5)], 2) / 5
-        yield (
-            f"`{name}`",
-            f"{settings.batch_size * mixer.samples / RATE / step:.0f}",
-            f"{mix / step:.0%}",
-        )
-    for name in ("nmf", "enmf"):
-        plan, model = resolve(name, {})[0], torchse.load(name)
-        settings, nmf = (
-            pick(DictionarySettings, plan),
-            model.stages[0].factoriser(plan["atoms"]["speech"]),
-        )
+        mix = timed(lambda m=mixer, p=plan: [m(p.batch_size, rng) for _ in range(5)], 2) / 5
+        seconds = plan.batch_size * mixer.canvas.seconds
+        yield f"`{name}`", f"{seconds / step:.0f}", f"{mix / step:.0%}"
+    for name, preset in (("nmf", "nmf"), ("enmf", "dictionary")):
+        plan = make_plan(preset)
+        (stage,) = torchse.load(name).stages
         start = time.perf_counter()
-        learn_dictionary(corpus, True, model, nmf, settings, cpu)
-        seconds = settings.steps * settings.batch_size * settings.crop_seconds
+        learn_dictionary(
+            corpus, True, stage.framing, stage.factoriser(plan.atoms.speech), plan, cpu
+        )
+        seconds = plan.steps * plan.batch_size * plan.crop_seconds
         yield f"`{name}`", f"{seconds / (time.perf_counter() - start):.0f}", ""
 
 

@@ -26,8 +26,8 @@ from timing import (
 )
 
 import torchse
-from torchse.paths import SAMPLE
-from torchse.system import keep_freed_memory, keep_some_freed_memory, usable_cores
+from torchse.system.machine import keep_freed_memory, keep_some_freed_memory, usable_cores
+from torchse.system.paths import SAMPLE
 
 HERE = Path(__file__).parent
 

@@ -16,8 +16,8 @@ import soundfile
 import torch
 from threadpoolctl import threadpool_limits
 
-from torchse.paths import SAMPLE
-from torchse.system import usable_cores
+from torchse.system.machine import usable_cores
+from torchse.system.paths import SAMPLE
 
 RATE = 16000
 TORCHSE = [sys.executable, "-m", "torchse"]

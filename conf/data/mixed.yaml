@@ -1,4 +1,5 @@
-# How speech and noise are mixed on the fly. With --clean and --noisy, only `seconds` applies.
+# How speech and noise are mixed on the fly. With --clean and --noisy, only the first two apply.
+sample_rate: null        # by default the model's; 48000 also trains through its treble
 seconds: 5.76            # the length of an example
 snr_db: [-8, 25]         # triangular, peaking two fifths of the way up
 level_db: [-45, -10]     # RMS against full scale
@@ -35,6 +36,7 @@ rumble: 0.06
 reverberant: 0.2         # speech in a room, in the target too: the models remove noise, not rooms
 reverberant_noise: 0.25
 telephone: 0.15          # the bandwidth of an 8 kHz recording
+low_passed: 0.0          # nothing above 8 to 20 kHz, as after a codec or at a lower rate
 faint_noise: 0.06        # 10 to 20 dB more SNR
 speech_alone: 0.04
 noise_alone: 0.03

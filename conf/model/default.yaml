@@ -1,3 +1,4 @@
 description: "almost everything, including noise that changes quickly; the same as rdae"
 channels: any
-stages: [rdae]
+stages:
+  - {stage: rdae, dehum: true}

@@ -1,6 +1,7 @@
 description: "the best result from an array: pmwf, steered by the default network"
 channels: 2 to 64
 paper: Bagheri and Giacobello
+train: array
 stages:
   - rdae
   - stage: pmwf

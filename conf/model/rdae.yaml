@@ -1,3 +1,5 @@
 description: "changing noise; a recurrent network with a complex filter"
 channels: any
-stages: [rdae]
+train: rdae
+stages:
+  - {stage: rdae, dehum: true}

@@ -1,4 +1,5 @@
 # The exemplars of an LLE post-filter. Use speech that its front-end was not trained on.
+defaults: [/data@data: mixed, _self_]
 method: exemplars
 front_end: null          # a model to put before the post-filter, in place of the model's own
 count: 4000

@@ -1,5 +1,7 @@
 """`torchse.enhance`: rates, shapes, types, windows and the band above the model's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,8 @@ from scipy import signal
 from signals import MODELS, heard_by, level_db, noise, noisy, snr, speech
 
 import torchse
-from torchse.batch import windows
-from torchse.batch.clips import Clip, Engine
+from torchse.engine import windows
+from torchse.engine.batches import Clip, Engine
 from torchse.errors import UsageError
 
 
@@ -22,11 +24,15 @@ class Unchanged(torchse.Stage):
 class Fading(torchse.ArrayStage):
     """Its gain depends on how many samples came before."""
 
-    def forward(self, microphones, estimate, lengths, carry=None):
-        start = carry.states.get(self, 0) if carry else 0
-        if carry:
-            carry.states[self] = start + carry.step
-        return estimate / (1 + (start + torch.arange(estimate.shape[1])) / 1e5)
+    needs = replace(torchse.ArrayStage.needs, has_state=True)
+
+    def forward(self, microphones, estimate, lengths):
+        return self.resume(microphones, estimate, lengths, {}, 0)[0]
+
+    def resume(self, microphones, estimate, lengths, state, step):
+        start = state.get("start", torch.tensor(0))
+        faded = estimate / (1 + (start + torch.arange(estimate.shape[1])) / 1e5)
+        return faded, {"start": start + step}
 
 
 IDENTITY = torchse.Enhancer([Unchanged()])
@@ -48,13 +54,13 @@ def test_nothing_is_lost_or_added_at_window_borders(seconds, extra):
 @pytest.mark.parametrize("name", MODELS)
 def test_windows_are_as_good_as_one_piece(name):
     model = torchse.load(name)
-    scale = windows.ARRAY_SCALE if model.is_array else 1
+    scale = model.context_seconds // 2
     clean = speech(45 * scale)
     audio = heard_by(model, clean, noise(45 * scale))
     with torch.no_grad():
         whole = model(torch.from_numpy(audio[None]))[0].numpy()
     windowed = torchse.enhance(audio, 16000, name)
-    border = slice(*(scale * 16000 * (windows.STEP_SECONDS + k) for k in (0, 2)))
+    border = slice(*(scale * 16000 * (2 * windows.STEP + k) for k in (0, 2)))
     for part in (slice(None), border):
         assert abs(snr(clean[part], windowed[part]) - snr(clean[part], whole[part])) < 0.3
 
@@ -68,22 +74,6 @@ def test_state_is_carried_across_windows():
 def test_other_rates_are_enhanced(rate):
     clean, audio = speech(4, rate), noisy(4, rate)
     assert snr(clean, torchse.enhance(audio, rate)) > snr(clean, audio) + 3
-
-
-def test_the_band_above_the_model_follows_the_band_below():
-    def band(wave, edges):
-        return signal.sosfiltfilt(signal.butter(8, edges, "band", fs=48000, output="sos"), wave)
-
-    audio = noise(6, 48000, level=0.002)
-    audio[96000:105600] *= 100  # a hiss, like an s
-    result = torchse.enhance(audio, 48000, "wiener")
-    for part, least, most in ((slice(97000, 104000), -1, 0.1), (slice(200000, None), -18, -12)):
-        low, high = (
-            level_db(band(result, edges)[part]) - level_db(band(audio, edges)[part])
-            for edges in ([4000, 7000], [10000, 20000])
-        )
-        assert least < high < most
-        assert high == pytest.approx(low, abs=1.5)
 
 
 @pytest.mark.parametrize("name", MODELS)

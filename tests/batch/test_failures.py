@@ -17,7 +17,7 @@ from jobs import WIENER, assert_like_an_unbroken_run, command, make_corpus
 from signals import files_in, noisy, save
 
 import torchse
-from torchse.batch.job import enhance_files
+from torchse.jobs.job import enhance_files
 
 
 def test_bad_files_are_named_and_the_rest_go_on(cli, source, out):

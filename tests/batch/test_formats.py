@@ -9,7 +9,7 @@ from signals import files_in, noisy, save, snr, speech
 
 import torchse
 from torchse.audio.reading import read_audio
-from torchse.batch.job import enhance_files
+from torchse.jobs.job import enhance_files
 
 LOSSLESS = [
     ("wav", "WAV", s)

@@ -11,8 +11,8 @@ from jobs import WIENER, command
 from signals import files_in, noisy, save
 
 import torchse
-from torchse import workers
-from torchse.batch.cluster import gpu_threads
+from torchse.jobs.cluster import gpu_threads
+from torchse.system import workers
 
 
 def test_a_folder_is_mirrored_and_matches_the_python_call(cli, source, out):

@@ -7,7 +7,7 @@ import soundfile
 from jobs import WIENER
 from signals import files_in, noisy, save
 
-from torchse.unfinished import part_in
+from torchse.system.unfinished import part_in
 
 
 def test_limit_samples_the_corpus_and_the_full_run_keeps_it(cli, source, out):

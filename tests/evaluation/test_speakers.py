@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 from signals import noise, save, speech, two_microphones, voice
 from sklearn.mixture import GaussianMixture
 
-from torchse.methods.gmm import fit_mixtures, log_likelihood, mixture_of
-from torchse.methods.speakers import speech_features
+from torchse.speakers.gmm import fit_mixtures, log_likelihood, mixture_of
+from torchse.speakers.models import speech_features
 
 
 def clusters(seed, count=1500):

@@ -12,7 +12,7 @@ import psutil
 from jobs import assert_like_an_unbroken_run, command, make_corpus
 from signals import files_in, noisy, save
 
-from torchse.batch import cluster
+from torchse.jobs import cluster
 
 
 def make_network():

@@ -47,7 +47,9 @@ def test_everything_works_from_an_empty_folder(tmp_path, route):
     empty.mkdir()
     save(tmp_path / "noisy/a.wav", two_microphones(speech(2), noise(2)).T)
     save(tmp_path / "clean/a.wav", speech(2))
-    where = run(venv / "bin/python", "-c", "import torchse.paths as p; print(p.CONF)", cwd=empty)
+    where = run(
+        venv / "bin/python", "-c", "import torchse.system.paths as p; print(p.CONF)", cwd=empty
+    )
     assert where.startswith(str(venv))
     settings = f"noisy={tmp_path}/noisy", f"clean={tmp_path}/clean", f"model={','.join(MODELS)}"
     printed = run(venv / "bin/torchse", "run", "compare", *settings, "--multirun", cwd=empty)

@@ -8,10 +8,12 @@ from signals import noise, snr, speech, two_microphones
 
 import torchse
 from torchse.dsp.scan import linear_scan
-from torchse.evaluation.metrics import Pair, si_sdr
+from torchse.evaluation.metrics import si_sdr
+from torchse.evaluation.pairs import Pair
 from torchse.experiments.rooms import filter_scores
 from torchse.methods.covariance import block_updates, covariances, to_blocks
 from torchse.methods.pmwf import beamformer, presence_odds, speech_covariance
+from torchse.models import checkpoint
 
 FILTERS = {"mvdr": {}, "mcwf": {}, "pmwf": {}, "pmwf_guided": {}}
 
@@ -161,7 +163,7 @@ def test_a_loss_on_the_guided_output_trains_the_network(cli, corpora, out):
     sources = "--speech", corpora / "speech", "--noise", corpora / "noise"
     settings = "steps=3", "batch_size=2", "validation_clips=2", "data.seconds=1.5", "freeze=[pmwf]"
     cli("train", "pmwf_guided", *sources, "--out", out, *settings)
-    trained = torchse.checkpoint.read_tensors(out / "resume.safetensors")[0]
+    trained = checkpoint.read_tensors(out / "resume.safetensors")[0]
     for name, before in torchse.load("pmwf_guided").state_dict().items():
         assert torch.equal(before, trained[f"model/{name}"]) == name.startswith("stages.1"), name
 

@@ -4,6 +4,7 @@ import torch
 from signals import noise, noisy, save, speech
 
 import torchse
+from torchse.dsp.stft import analyse
 from torchse.experiments.atoms import learn_atoms, similarity
 from torchse.methods.nmf import Slopes, divergence, normalised
 from torchse.methods.scrnmf import ConvolutiveFactors, ConvolutiveNMF
@@ -78,7 +79,7 @@ def test_gradients():
 
 def test_the_noise_term_takes_the_noise():
     model, wave = torchse.load("scrnmf"), torch.from_numpy(np.stack([noisy(6), noise(6)]))
-    mixed, alone = model.analyse(wave).abs()
+    mixed, alone = analyse(wave, model.framing).abs()
     parts = ConvolutiveNMF()(mixed[None])
     assert parts.noise.mean() / alone.mean() == pytest.approx(1, abs=0.15)
 

@@ -6,9 +6,9 @@ import torch
 from signals import level_db, noise, noisy, snr, speech
 
 import torchse
+from torchse.dsp.framing import Framing
 from torchse.dsp.stft import power, root_hann, stft
 from torchse.methods.noise import speech_presence, track_noise
-from torchse.methods.stage import Framing
 from torchse.methods.wiener import decision_directed
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 from signals import noisy, save, snr
 
-from torchse import config
+from torchse.config.files import options, read_yaml
 from torchse.training.cache import cached_corpus, cached_pairs
-from torchse.training.corpus import Clip, Corpus
+from torchse.training.corpus import Corpus, Span
 from torchse.training.examples import Pairs
 from torchse.training.mixing.mixer import Mixer
 from torchse.training.mixing.settings import MixSettings
@@ -38,7 +38,7 @@ SHARES = [
 @pytest.fixture
 def mix(corpora, tmp_path):
     def run(seed=0, **changes):
-        settings = config.read_yaml(config.options("data")["mixed"]) | dict.fromkeys(SHARES, 0)
+        settings = read_yaml(options("data")["mixed"]) | dict.fromkeys(SHARES, 0)
         sources = (cached_corpus(corpora / name, 16000, tmp_path) for name in ("speech", "noise"))
         mixer = Mixer(*sources, MixSettings(**settings | {"seconds": 1.5} | changes), CPU)
         return mixer(6, np.random.default_rng(seed))
@@ -147,14 +147,14 @@ def test_the_corpus_own_rumble_is_no_target(mix):
 
 def test_favoured_groups_are_drawn_more_often():
     samples = np.repeat([[0], [1]], 10, 0).astype(np.float16)
-    corpus = Corpus(samples, [Clip("plain", 0, 10), Clip("rare_1", 10, 10)], 16000)
+    corpus = Corpus(samples, [Span("plain", 0, 10), Span("rare_1", 10, 10)], 16000)
     crops = corpus.favouring([["rare_*", 3]]).crops(2000, 1, np.random.default_rng(0), CPU)
     assert crops.mean() == pytest.approx(0.75, abs=0.03)
 
 
 def test_speed_moves_the_pitch(corpora, tmp_path):
     tone = save(tmp_path / "tone/a.wav", 0.5 * np.sin(2 * np.pi * 1000 * np.arange(800000) / 16000))
-    settings = config.read_yaml(config.options("data")["mixed"]) | {
+    settings = read_yaml(options("data")["mixed"]) | {
         "speech_speeds": [1.25],
         **dict.fromkeys(SHARES, 0),
     }
@@ -173,7 +173,7 @@ def test_pairs_stay_aligned(corpora, tmp_path):
 @pytest.mark.parametrize("overhang", [None, 0, 0.5])
 def test_crops_stay_within_one_clip(overhang):
     ramps = np.r_[1:6, 101:131].astype(np.float16)[:, None]
-    corpus = Corpus(ramps, [Clip("short", 0, 5), Clip("long", 5, 30)], 16000)
+    corpus = Corpus(ramps, [Span("short", 0, 5), Span("long", 5, 30)], 16000)
     crops = corpus.crops(200, 12, np.random.default_rng(0), CPU, overhang)[..., 0].numpy()
     for crop in crops:
         heard = crop[crop > 0]

@@ -5,7 +5,8 @@ import pytest
 import torch
 from signals import noise, speech
 
-from torchse.evaluation.metrics import Pair, si_sdr
+from torchse.evaluation.metrics import si_sdr
+from torchse.evaluation.pairs import Pair
 from torchse.losses import (
     CompressedSpectralLoss,
     IntelligibilityLoss,

@@ -11,7 +11,7 @@ from signals import noise, save, snr, voice
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import torchse
-from torchse.checkpoint import read_tensors
+from torchse.models.checkpoint import read_tensors
 from torchse.training.loop import Trainer
 from torchse.training.muon import orthogonalise
 

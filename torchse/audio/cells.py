@@ -24,7 +24,7 @@ class Line(NamedTuple):
     values: list[str]
 
 
-class Table:
+class CellTable:
     def __init__(self, text: str, separator: str) -> None:
         self.text = text
         self.separator = separator

@@ -16,7 +16,8 @@ MOST_PADDING = 4096  # bytes after the last chunk that are not taken for audio
 TRAILING_TAGS = (b"ID3", b"TAG", b"APETAGEX")
 # The sizes that programs write to a pipe, where they can't go back to put in the true one.
 OPEN_ENDED = (range(0x7EFF_FF00, 0x7F00_0100), range(0x7FFE_0000, 0x8000_0100))
-OPEN_ENDED_32, OPEN_ENDED_64 = range(0xFFFF_0000, 2**32), 2**62
+OPEN_ENDED_32 = range(0xFFFF_0000, 2**32)
+OPEN_ENDED_64 = 2**62
 
 
 class Style(NamedTuple):
@@ -74,7 +75,8 @@ def read_at(file: BinaryIO, position: int, size: int) -> bytes:
 
 def walk(file: BinaryIO, style: Style) -> Iterator[Chunk]:
     """The chunks, up to the first that has no sensible name. The last may pass the file's end."""
-    start, end = style.first, file.seek(0, io.SEEK_END)
+    start = style.first
+    end = file.seek(0, io.SEEK_END)
     for _ in range(MOST_CHUNKS):
         content = start + style.name_bytes + style.size_bytes
         header = read_at(file, start, content - start) if content <= end else b""
@@ -91,7 +93,8 @@ def walk(file: BinaryIO, style: Style) -> Iterator[Chunk]:
 
 def extent(file: BinaryIO) -> Extent | None:
     """None if the container is another one, or doesn't say how long it is."""
-    end, head = file.seek(0, io.SEEK_END), read_at(file, 0, 1024)
+    end = file.seek(0, io.SEEK_END)
+    head = read_at(file, 0, 1024)
     if head[8:12] == b"AVI ":
         return _cut_or_whole(int.from_bytes(head[4:8], "little"), end)
     if head.startswith(b".snd"):

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from torchse.audio.listing import Recording
-from torchse.system import usable_cores
-from torchse.unfinished import atomic
+from torchse.system.machine import usable_cores
+from torchse.system.unfinished import atomic
 
 DIGITS = 16
 

@@ -46,7 +46,8 @@ class Piece(NamedTuple):
 class Decoder:
     """The part of `soundfile.SoundFile`'s interface that a `Reader` uses, and what was lost."""
 
-    format, endian = "FFMPEG", "FILE"
+    format = "FFMPEG"
+    endian = "FILE"
 
     def __init__(self, path: Path, file: BinaryIO, rate: int | None = None) -> None:
         self.lost_seconds = 0.0
@@ -121,7 +122,8 @@ class Decoder:
                 skipped = bad_bytes * good_seconds / max(good_bytes, 1) if self._is_broken else None
                 has_time = frame.pts is not None and self._kind in TIMED
                 time = float(frame.pts * self._stream.time_base) if has_time else None
-                self._is_broken, bad_bytes = False, 0
+                self._is_broken = False
+                bad_bytes = 0
                 yield Piece(frame, time, skipped)
 
     def _placed(self, first: Piece, rest: Iterator[Piece]) -> Iterator[np.ndarray]:
@@ -172,7 +174,8 @@ class Decoder:
 
     def _promised_seconds(self) -> float:
         """A film's duration may be that of its picture, so it counts only if the file is cut."""
-        stream, container = self._stream, self._container
+        stream = self._stream
+        container = self._container
         if not self._knows_length:
             return 0
         is_alone = len(container.streams) == 1 or self._is_broken
@@ -213,7 +216,8 @@ class _Converter:
     """Frames to `(time, channel)` floats at one rate and layout, which joined files may change."""
 
     def __init__(self, rate: int, layout: av.AudioLayout) -> None:
-        self._rate, self._layout = rate, layout
+        self._rate = rate
+        self._layout = layout
         self._form: tuple[int, int, bool] = rate, layout.nb_channels, False
         self._resampler: av.AudioResampler | None = None
 
@@ -221,7 +225,8 @@ class _Converter:
         is_too_wide = frame.format.name.startswith("s64")  # for PyAV's arrays
         if (form := (frame.rate, frame.layout.nb_channels, is_too_wide)) != self._form:
             yield from self.finish()
-            self._form, self._resampler = form, av.AudioResampler("fltp", self._layout, self._rate)
+            self._form = form
+            self._resampler = av.AudioResampler("fltp", self._layout, self._rate)
         if self._resampler:
             frame.pts = None
             yield from map(_samples, self._resampler.resample(frame))

@@ -62,7 +62,8 @@ def find_recordings(source: Path, skip: Path | None = None) -> list[Recording]:
 
 def listed_paths(rows: CorpusList) -> tuple[list[str], list[str]]:
     """A list's absolute paths, each once and in order, and the commands that it has for paths."""
-    paths, commands = set[str](), list[str]()
+    paths = set[str]()
+    commands = list[str]()
     for row in rows:
         if row.is_command:
             commands.append(row.path)
@@ -108,7 +109,8 @@ def _walk(root: Path, seen: set[tuple[int, int]], others: Counter[str]) -> Itera
 
     `others` counts the files that aren't audio, by their suffixes.
     """
-    real, linked = [""], list[str]()
+    real = [""]
+    linked = list[str]()
     while real or linked:
         prefix = real.pop() if real else linked.pop(0)
         if (identity := _identity(root / prefix)) in seen:

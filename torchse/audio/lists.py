@@ -10,12 +10,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torchse.audio.cells import Line, Table
+from torchse.audio.cells import CellTable, Line
 from torchse.audio.suffixes import JSON_SUFFIXES, TABLE_SUFFIXES, is_audio_name
 from torchse.errors import UsageError, require
-from torchse.system import absolute
+from torchse.system.machine import absolute
 
-MAX_BYTES, MAX_ROWS = 2**33, 20_000_000
+MAX_BYTES = 2**33
+MAX_ROWS = 20_000_000
 SAMPLE_ROWS = 200  # that decide a table's separator and its column of paths
 USUAL_COLUMNS = ("audio_filepath", "path")  # these win where several columns name recordings
 SEPARATORS = ",;\t|"
@@ -24,7 +25,7 @@ SUFFIX = re.compile(r"\.(?!name$|path$|file$|id$)[a-z]\w{0,7}(:\d+)?(\[.*\])?$",
 JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
-class Row(NamedTuple):
+class ListRow(NamedTuple):
     path: str  # as written; empty in a header
     line: Callable[[str], str]  # the row's text, with another path in it
     fields: Mapping[str, Any] = {}  # by lower-case name
@@ -81,7 +82,7 @@ class CorpusList:
         found = next(filter(os.path.exists, places), None)
         return found or absolute(os.path.join(self._bases[0], spellings[0]))
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[ListRow]:
         suffix = self.source.suffix.lower()
         if suffix in JSON_SUFFIXES:
             return self._json_rows()
@@ -92,7 +93,7 @@ class CorpusList:
         rows = filter(None, map(_kaldi_row if suffix == ".scp" else _plain_row, lines))
         return itertools.dropwhile(self._is_title, rows)
 
-    def _is_title(self, row: Row) -> bool:
+    def _is_title(self, row: ListRow) -> bool:
         return not (row.is_command or self._is_path(row.path))
 
     @functools.cached_property
@@ -123,7 +124,7 @@ class CorpusList:
         require(len(found) == 1, f"{' and '.join(found)} name audio files {where}: add --column")
         return found[0]
 
-    def _json_rows(self) -> Iterator[Row]:
+    def _json_rows(self) -> Iterator[ListRow]:
         column = None
         for number, line in enumerate(lines_of(self._text), 1):
             if not line.strip() or (column is None and not line.lstrip().startswith(("{", "["))):
@@ -138,13 +139,13 @@ class CorpusList:
             path = fields.get(column)
             if not (path and isinstance(path, str)):
                 raise UsageError(f"line {number} of {self.source} has no path in '{column}'")
-            yield Row(path, functools.partial(_json_line, line, record, keys[column]), fields)
+            yield ListRow(path, functools.partial(_json_line, line, record, keys[column]), fields)
 
     def _separator(self) -> str:
         """The one that leaves whole paths or known names in cells, or else that is in most rows."""
 
         def merit(separator: str) -> tuple[int, ...]:
-            rows = [_trimmed(line) for line in Table(self._head, separator)]
+            rows = [_trimmed(line) for line in CellTable(self._head, separator)]
             cells = [cell for row in rows for cell in row]
             paths = list(filter(is_audio_name, cells))
             names = sum(cell.lower() in self._known_names for cell in cells)
@@ -153,8 +154,8 @@ class CorpusList:
 
         return max(SEPARATORS, key=merit)
 
-    def _table_rows(self) -> Iterator[Row]:
-        table = Table(self._text, self._separator())
+    def _table_rows(self) -> Iterator[ListRow]:
+        table = CellTable(self._text, self._separator())
         lines = list(itertools.islice(table, SAMPLE_ROWS))
         sample = list(map(_trimmed, lines))
         start = self._first_row(sample)
@@ -169,14 +170,14 @@ class CorpusList:
         columns = itertools.zip_longest(*body, fillvalue="")
         index = names.index(self._choose(dict(zip(names, map(list, columns), strict=False))))
         if has_header:
-            yield Row("", lambda _: table.separator.join(lines[start - 1].cells) + "\n")
+            yield ListRow("", lambda _: table.separator.join(lines[start - 1].cells) + "\n")
         for line in itertools.islice(table, start, None):
             table.check(line, self.source)
             if not (path := "".join(line.values[index : index + 1]).strip().strip('"')):
                 number = table.number(line.position)
                 raise UsageError(f"line {number} of {self.source} has no path in '{names[index]}'")
             rewrite = functools.partial(table.with_cell, line, index)
-            yield Row(path, rewrite, dict(zip(names, line.values, strict=False)))
+            yield ListRow(path, rewrite, dict(zip(names, line.values, strict=False)))
 
     def _first_row(self, sample: list[list[str]]) -> int:
         """The first that is neither a title nor the header."""
@@ -204,17 +205,19 @@ def _is_wide(row: list[str], others: list[list[str]]) -> bool:
     return 2 * sum(map(bool, row)) > max(sum(map(bool, other)) for other in others)
 
 
-def _plain_row(line: str) -> Row | None:
+def _plain_row(line: str) -> ListRow | None:
     path = line.strip('"')
-    return Row(path, "{}\n".format) if path and (is_audio_name(path) or path[0] != "#") else None
+    return (
+        ListRow(path, "{}\n".format) if path and (is_audio_name(path) or path[0] != "#") else None
+    )
 
 
-def _kaldi_row(line: str) -> Row | None:
+def _kaldi_row(line: str) -> ListRow | None:
     if not line or line.startswith("#"):
         return None
     key, path = [*re.split(r"\s+", line, maxsplit=1), line][:2]
     is_command = path.startswith("|") or path.endswith("|")
-    return Row(path.strip('"'), lambda new: f"{key} {new}\n", is_command=is_command)
+    return ListRow(path.strip('"'), lambda new: f"{key} {new}\n", is_command=is_command)
 
 
 def _json_line(line: str, record: dict[str, Any], key: str, path: str) -> str:

@@ -22,7 +22,8 @@ _NAME = re.compile(
 
 def group_microphones(recordings: Iterable[Recording]) -> list[Recording]:
     """Join the files of each array into one recording, named like them less their number."""
-    result, groups = [], defaultdict(list)
+    result = []
+    groups = defaultdict(list)
     for recording in recordings:
         if match := _NAME.fullmatch(recording.name):
             key = recording.root, match["stem"], match["suffix"].lower()

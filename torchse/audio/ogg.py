@@ -19,7 +19,8 @@ ONE_STREAM = Pages(True, 1)  # all that libsndfile reads to the end
 def check_pages(file: BinaryIO) -> Pages:
     file.seek(0)
     numbers: dict[int, int] = {}  # of each stream's latest page
-    streams, has_ended = 0, False
+    streams = 0
+    has_ended = False
     while header := file.read(HEADER.size):
         if len(header) < HEADER.size or not header.startswith(b"OggS"):
             return Pages(has_ended and len(file.read(1024)) < 1024, streams)  # as an added tag is

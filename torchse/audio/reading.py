@@ -19,7 +19,8 @@ from torchse.audio.suffixes import HEADERLESS
 from torchse.errors import AudioError
 
 MAX_CHANNELS = 256
-MIN_RATE, MAX_RATE = 1_000, 768_000
+MIN_RATE = 1_000
+MAX_RATE = 768_000
 MAX_SAMPLES_PER_SECOND = 256 * 48_000  # over all channels
 LENGTH_TOLERANCE = 0.1  # seconds; codecs pad this much, but a larger gap means other recordings
 SMALL_CONTAINERS = ("WAV", "WAVEX", "AIFF")  # their sizes have 32 bits
@@ -155,7 +156,8 @@ class Reader:
 
     def read(self, samples: int) -> np.ndarray:
         """The next samples: fewer than asked only at the end."""
-        step, blocks = BLOCK_SAMPLES // self.channels, list[np.ndarray]()
+        step = BLOCK_SAMPLES // self.channels
+        blocks = list[np.ndarray]()
         while not blocks or (len(blocks[-1]) == step and samples):
             blocks.append(self._read_block(min(samples, step)))
             samples -= len(blocks[-1])
@@ -185,7 +187,8 @@ class Reader:
             if not (is_early and self._decoder.format == "FLAC" and self.claimed_length < 2**40):
                 return block
         self._use_ffmpeg(self.rate)
-        done, self.position = self.position, 0
+        done = self.position
+        self.position = 0
         self.skip(done)
         return self._decoder.read(out=out)
 

@@ -15,7 +15,8 @@ _LOSSY += " .ac3 .eac3 .dts .mka .weba .ra"
 _VIDEO = ".mkv .webm .mp4 .m4v .mov .3gp .3g2 .avi .wmv .asf .flv .ogv .mxf .mpg .mpeg .vob .ts"
 _VIDEO += " .mts .m2ts"
 AUDIO_SUFFIXES = {*f"{_UNCOMPRESSED} {_LOSSLESS} {_LOSSY} {_VIDEO}".split(), *HEADERLESS}
-TABLE_SUFFIXES, JSON_SUFFIXES = {".csv", ".tsv"}, {".jsonl", ".json", ".ndjson"}
+TABLE_SUFFIXES = {".csv", ".tsv"}
+JSON_SUFFIXES = {".jsonl", ".json", ".ndjson"}
 LIST_SUFFIXES = {".txt", ".lst", ".list", ".scp"} | TABLE_SUFFIXES | JSON_SUFFIXES
 
 

@@ -21,11 +21,14 @@ NOT_COPIED = {b"fmt ", b"fact", b"ds64", b"data", b"PEAK", b"levl", b"MD5 ", b"J
 NOT_COPIED |= {b"PAD ", b"FLLR", b"COMM", b"FVER", b"SSND", b"desc", b"kuki", b"pakt", b"peak"}
 NOT_COPIED |= {b"free", *chunks.STYLES}
 MOST_BYTES = 2**26
-EXTENSIBLE, CHANNEL_MASK = b"\xfe\xff", 20  # a WAV format's start, and its loudspeakers' position
+EXTENSIBLE = b"\xfe\xff"  # how a WAV format that names its loudspeakers starts
+CHANNEL_MASK = 20  # their position in it
 USUAL_MASKS = {3: 0x7, 5: 0x37, 7: 0x70F, 8: 0x63F}  # by channels, where libsndfile has others
 
 FLAC_HEAD = 42  # the signature and the stream's description
-PADDING, COMMENT, LAST = 1, 4, 0x80
+PADDING = 1
+COMMENT = 4
+LAST = 0x80
 FLAC_COPIED = {COMMENT, 5, 6}  # also a cue sheet and pictures
 
 # libsndfile's name for each of FFmpeg's tags that it can write.
@@ -67,7 +70,9 @@ def read_tags(source: Reader, container: str, channels: int) -> Tags:
 
 def _chunks(file: BinaryIO, style: chunks.Style, keeps_mask: bool) -> Tags:
     end = file.seek(0, io.SEEK_END)
-    before, after, mask = bytearray(), bytearray(), b""
+    before = bytearray()
+    after = bytearray()
+    mask = b""
     side = before
     for chunk in chunks.walk(file, style):
         if chunk.name == style.audio:

@@ -44,9 +44,11 @@ class Format(NamedTuple):
 def output_format(source: Reader, extension: str | None, channels: int) -> Format:
     """The source's own format or, with an extension, that one at no less precision if it can."""
     if extension is None:
-        container, encoding = source.container, source.encoding
+        container = source.container
+        encoding = source.encoding
     elif extension in LOSSY:
-        container, encoding = CONTAINERS[extension], LOSSY[extension]
+        container = CONTAINERS[extension]
+        encoding = LOSSY[extension]
     else:
         container = CONTAINERS[extension]
         is_deep = source.encoding.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))

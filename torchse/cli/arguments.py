@@ -213,6 +213,10 @@ def _atoms(commands: Any) -> None:
 
 
 def _others(commands: Any) -> None:
-    _command(commands, "models", "list the models", "")
+    parser = _command(commands, "models", "list the models, or the settings of one", "wiener")
+    parser.add_argument("model", nargs="?", help=MODEL_HELP)
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="its settings"
+    )
     parser = _command(commands, "demo", "enhance a bundled, synthetic noisy sample", "")
     parser.add_argument("output", type=Path, nargs="?", default=Path("demo"), help="default: demo")

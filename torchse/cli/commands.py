@@ -5,17 +5,17 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from torchse.environment import concealed
 from torchse.errors import install_hint, require, require_path
-from torchse.paths import SAMPLE
-from torchse.tables import markdown, write_csv
+from torchse.system.environment import concealed
+from torchse.system.paths import SAMPLE
+from torchse.system.tables import markdown, write_csv
 
 
 def enhance(args: Namespace) -> bool:
     require_path(args.input)
-    from torchse.batch.corpus import Shard
-    from torchse.batch.job import enhance_files
-    from torchse.models import load
+    from torchse.jobs.inputs import Shard
+    from torchse.jobs.job import enhance_files
+    from torchse.models.loading import load
 
     model = load(args.model, **_settings(args))
     shard = Shard.parse(args.shard) if args.shard else None
@@ -65,13 +65,13 @@ def evaluate(args: Namespace) -> bool:
 
 
 def enrol(args: Namespace) -> bool:
-    from torchse.evaluation import speakers
+    from torchse.speakers import identify as speakers
 
     return speakers.enrol(args.input, args.out, *_front_end(args), args.overwrite)
 
 
 def identify(args: Namespace) -> bool:
-    from torchse.evaluation import speakers
+    from torchse.speakers import identify as speakers
 
     is_free = args.overwrite or not (args.out and args.out.exists())
     require(is_free, f"{args.out} exists: add --overwrite to replace it")
@@ -84,8 +84,8 @@ def identify(args: Namespace) -> bool:
 
 def _front_end(args: Namespace) -> tuple[Any, Any]:
     """The enhancer, if there is one, and the device."""
-    from torchse.devices import choose_device
-    from torchse.models import load
+    from torchse.engine.devices import choose_device
+    from torchse.models.loading import load
 
     require(args.model or not args.overrides, "key=value settings need a model: add -m")
     device = choose_device(args.device)[0]
@@ -93,13 +93,14 @@ def _front_end(args: Namespace) -> tuple[Any, Any]:
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
-    from torchse import config
+    from torchse.config.overrides import override_values
 
-    return config.override_values(args.overrides)
+    return override_values(args.overrides)
 
 
 def train(args: Namespace) -> bool:
-    from torchse.training.train import Sources, train
+    from torchse.training.sources import Sources
+    from torchse.training.train import train
 
     sources = Sources(args.speech, args.noise, args.clean, args.noisy)
     _tune_for_training()
@@ -119,7 +120,7 @@ def run(args: Namespace) -> bool:
 
 def atoms(args: Namespace) -> bool:
     from torchse.experiments.atoms import learn_atoms, save_atoms
-    from torchse.models import load
+    from torchse.models.loading import load
 
     model = load("scrnmf", **_settings(args))
     files = save_atoms(learn_atoms(model, args.input), model.sample_rate, args.out)
@@ -130,19 +131,16 @@ def atoms(args: Namespace) -> bool:
 
 
 def models(args: Namespace) -> bool:
-    from torchse import config
+    from torchse.models.catalogue import effective_settings, shipped_models
 
-    cards = {name: config.read_yaml(path) for name, path in config.options("model").items()}
-    rows = [
-        [name, *map(card.get, ("channels", "paper", "description"))] for name, card in cards.items()
-    ]
-    print(markdown([["model", "channels", "paper", "good for"], *rows]))
+    table = effective_settings(args.model, _settings(args)) if args.model else shipped_models()
+    print(markdown(table))
     return True
 
 
 def demo(args: Namespace) -> bool:
-    from torchse.batch.job import enhance_files
-    from torchse.models import load
+    from torchse.jobs.job import enhance_files
+    from torchse.models.loading import load
 
     noisy, enhanced = (Path(args.output) / f"sample-{name}.flac" for name in ("noisy", "enhanced"))
     args.output.mkdir(parents=True, exist_ok=True)
@@ -157,7 +155,7 @@ def _tune_for_training() -> None:
     """Settings for the whole process, which a library call has no right to change."""
     import torch
 
-    from torchse.system import keep_freed_memory, usable_cores
+    from torchse.system.machine import keep_freed_memory, usable_cores
 
     keep_freed_memory()
     torch.set_flush_denormal(True)

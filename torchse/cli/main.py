@@ -8,8 +8,8 @@ import threading
 from collections.abc import Sequence
 
 from torchse.cli.arguments import parse
-from torchse.environment import concealed
 from torchse.errors import UsageError
+from torchse.system.environment import concealed
 
 log = logging.getLogger("torchse")
 

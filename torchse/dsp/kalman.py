@@ -23,16 +23,20 @@ def kalman_smooth(
     left = pad(coupling[:, 1:], (0, 0, 1, 0))
     right = _shift(left, -1)
     # The diagonal is `own + left + right`. Keeping `own` apart avoids any subtraction.
-    own, target = precision, precision * observed
+    own = precision
+    target = precision * observed
     if drift is not None:
         target = target + left * drift - _shift(left * drift, -1)
     for level in range(levels):
-        step, inverse = 2**level, (own + left + right).reciprocal()
-        from_left, from_right = left * _shift(inverse, step), right * _shift(inverse, -step)
+        step = 2**level
+        inverse = (own + left + right).reciprocal()
+        from_left = left * _shift(inverse, step)
+        from_right = right * _shift(inverse, -step)
         own, target = (
             x + from_left * _shift(x, step) + from_right * _shift(x, -step) for x in (own, target)
         )
-        left, right = from_left * _shift(left, step), from_right * _shift(right, -step)
+        left = from_left * _shift(left, step)
+        right = from_right * _shift(right, -step)
     return target / own  # frames beyond reach count as equal to this one
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchse.dsp.masked import masked
+from torchse.dsp.precision import full_precision
 
 CUTOFF_HZ = 32  # half the amplitude: all is gone under 18 Hz, and all is kept over 42 Hz
 BLOCK_SECONDS = 0.008  # the low band is held as one sample for each block
@@ -14,23 +15,22 @@ SPAN = 16  # blocks under the low-pass kernel
 VOICE_HZ = 100  # the level is measured above this
 
 
+@full_precision
 def remove_offset(wave: Tensor, lengths: Tensor, sample_rate: int) -> Tensor:
     """The wave less its DC offset and what is too low to hear, which would leak into every bin.
 
     It is `(batch, time)` or `(batch, channel, time)`. Samples past `lengths` are 0, and stay so.
     """
     if wave.ndim == 3:
-        rows = remove_offset(
-            wave.flatten(0, 1), lengths[:, None].expand(wave.shape[:2]).flatten(), sample_rate
-        )
+        row_lengths = lengths[:, None].expand(wave.shape[:2]).flatten()
+        rows = remove_offset(wave.flatten(0, 1), row_lengths, sample_rate)
         return rows.view_as(wave)
     block = max(1, round(BLOCK_SECONDS * sample_rate))
     kernel = _low_pass(block, sample_rate, wave)
     blocks = _mirrored(wave, lengths, (SPAN - 1) * block, block).unflatten(1, (-1, block))
-    with torch.autocast("cuda" if wave.is_cuda else "cpu", enabled=False):
-        parts = blocks @ (kernel / kernel.sum()).T
-        slow = parts.unfold(1, SPAN, 1).diagonal(dim1=2, dim2=3).sum(-1)
-        low = slow.unfold(1, SPAN, 1).contiguous() @ (kernel / kernel.sum(0)).flip(0)
+    parts = blocks @ (kernel / kernel.sum()).T
+    slow = parts.unfold(1, SPAN, 1).diagonal(dim1=2, dim2=3).sum(-1)
+    low = slow.unfold(1, SPAN, 1).contiguous() @ (kernel / kernel.sum(0)).flip(0)
     return masked(wave - low.flatten(1)[:, : wave.shape[1]], lengths)
 
 
@@ -57,7 +57,5 @@ def voice_level(spectrum: Tensor, lengths: Tensor, sample_rate: int, hop: int) -
     first = min(math.ceil(VOICE_HZ * n_fft / sample_rate), n_fft // 2)
     frames = torch.view_as_real(spectrum)[:, :, first:].flatten(2).norm(dim=-1)
     gain = n_fft**2 / (4 * hop)  # from the wave's energy to the spectrum's
-    return (
-        frames.norm(dim=-1, keepdim=True)
-        * (gain * lengths[:, None].clamp_min(1).to(frames)).rsqrt()
-    )
+    samples = lengths[:, None].clamp_min(1).to(frames)
+    return frames.norm(dim=-1, keepdim=True) * (gain * samples).rsqrt()

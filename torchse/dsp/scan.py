@@ -13,9 +13,11 @@ def linear_scan(decay: Tensor, inputs: Tensor) -> Tensor:
     if steps == 1:
         return inputs
     paired = steps - steps % 2
-    first, second = decay[:, :paired:2], decay[:, 1::2]
+    first = decay[:, :paired:2]
+    second = decay[:, 1::2]
     odd = linear_scan(first * second, torch.addcmul(inputs[:, 1::2], second, inputs[:, :paired:2]))
     result = torch.empty_like(inputs)
-    result[:, 0], result[:, 1::2] = inputs[:, 0], odd
+    result[:, 0] = inputs[:, 0]
+    result[:, 1::2] = odd
     result[:, 2::2] = torch.addcmul(inputs[:, 2::2], decay[:, 2::2], odd[:, : (steps - 1) // 2])
     return result

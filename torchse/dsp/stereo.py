@@ -36,7 +36,10 @@ class Channel(NamedTuple):
 
 def link_channels(noisy: Tensor, enhanced: Tensor, sample_rate: int) -> Tensor:
     """`enhanced`, `(channel, time)`, with its weaker channels drawn towards the strongest."""
-    hop, samples = max(1, round(HOP_SECONDS * sample_rate)), enhanced.shape[1]
+    if (enhanced == enhanced[0]).all():
+        return enhanced
+    hop = max(1, round(HOP_SECONDS * sample_rate))
+    samples = enhanced.shape[1]
     window = root_hann(2 * hop, enhanced)
     scale = enhanced.abs().max().clamp_min(FLOOR)
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchse.dsp.framing import Framing
 from torchse.dsp.masked import length_mask
 
 
@@ -18,24 +19,37 @@ def root_hann(n_fft: int, like: Tensor) -> Tensor:
 
 
 def stft(wave: Tensor, window: Tensor, hop: int) -> Tensor:
-    """`(..., time)` to `(..., frame, bin)`. Every sample lies under `n_fft / hop` frames."""
-    n_fft = len(window)
-    padded = pad(wave, (n_fft - hop, n_fft - hop + -wave.shape[-1] % hop))
-    hops = padded.unflatten(-1, (-1, hop))
-    count = hops.shape[-2] - n_fft // hop + 1
+    """`(..., time)` to `(..., frame, bin)`. Frame `t` ends at sample `(t + 1) hop`."""
+    overlap = -(-len(window) // hop)
+    margin = (overlap - 1) * hop
+    hops = pad(wave, (margin, margin + -wave.shape[-1] % hop)).unflatten(-1, (-1, hop))
+    count = hops.shape[-2] - overlap + 1
     # Slices of whole hops give the same frames as `unfold`, with a much cheaper gradient.
-    frames = torch.cat([hops[..., k : k + count, :] for k in range(n_fft // hop)], -1)
-    return torch.fft.rfft(frames * window)
+    frames = torch.cat([hops[..., k : k + count, :] for k in range(overlap)], -1)
+    return torch.fft.rfft(frames[..., -len(window) :] * window)
 
 
 def istft(spectrum: Tensor, window: Tensor, hop: int, samples: int) -> Tensor:
     """The least-squares inverse of `stft`: `(..., frame, bin)` to `(..., samples)`."""
-    overlap = len(window) // hop
+    overlap = -(-len(window) // hop)
+    frames = torch.fft.irfft(spectrum, len(window))
+    if spare := overlap * hop - len(window):
+        frames = pad(frames, (spare, 0))
+        window = pad(window, (spare, 0))
     synthesis = window / window.square().view(overlap, hop).sum(0).repeat(overlap)
-    parts = (torch.fft.irfft(spectrum, len(window)) * synthesis).split(hop, -1)
+    parts = (frames * synthesis).split(hop, -1)
     count = spectrum.shape[-2] - overlap + 1
     first, *rest = (part.narrow(-2, overlap - 1 - k, count) for k, part in enumerate(parts))
     return sum(rest, first).flatten(-2)[..., :samples]
+
+
+def analyse(wave: Tensor, framing: Framing) -> Tensor:
+    """The STFT under a root-Hann window, which is what stages see."""
+    return stft(wave, root_hann(framing.n_fft, wave), framing.hop)
+
+
+def synthesise(spectrum: Tensor, framing: Framing, samples: int) -> Tensor:
+    return istft(spectrum, root_hann(framing.n_fft, spectrum.real), framing.hop, samples)
 
 
 def power(spectrum: Tensor) -> Tensor:

@@ -17,9 +17,12 @@ from torchse.evaluation.pairs import Pair, correlation
 from torchse.evaluation.stoi import SEGMENT, band_envelopes, intelligibility
 
 CEILING_DB = 100.0  # what a perfect copy scores
-WORST_MOS, WORST_RAW_PESQ = 1.0, -0.5
+WORST_MOS = 1.0
+WORST_RAW_PESQ = -0.5
 FRAME_SNR_DB = (-10.0, 35.0)
 SPECTRAL_RANGE_DB = 50.0
+TREBLE_HZ = 8000
+LEAST_TREBLE_DB = -70  # against the whole reference
 
 
 class Unscorable(Exception):
@@ -88,7 +91,8 @@ def dnsmos(pair: Pair, scale: str) -> float:
 
 @_kept
 def _intelligibilities(pair: Pair) -> np.ndarray:
-    scores, weights = [], []
+    scores = []
+    weights = []
     for part in pair.stretches():
         envelopes = band_envelopes(pair.read(part), pair.rate)
         if envelopes.shape[1] >= SEGMENT:
@@ -132,6 +136,22 @@ def sdr(pair: Pair, taps: int = 512) -> float:
     return -CEILING_DB if pair.is_silent else _ratio_db(explained, pair.products[1, 1] - explained)
 
 
+def treble_snr(pair: Pair) -> float:
+    """The SNR above 8 kHz."""
+    if pair.rate <= 2 * TREBLE_HZ:
+        raise Unscorable("there is no treble at a rate of 16 kHz or less")
+    signal = error = 0.0
+    for clean, estimate in map(pair.read, pair.segments):
+        is_treble = np.fft.rfftfreq(len(clean), 1 / pair.rate) >= TREBLE_HZ
+        spectra = np.fft.rfft([clean, estimate - clean])[:, is_treble]
+        energies = np.sum(np.abs(spectra) ** 2, 1) * 2 / len(clean)
+        signal += energies[0]
+        error += energies[1]
+    if signal < pair.products[0, 0] * 10 ** (LEAST_TREBLE_DB / 10):
+        raise Unscorable("the reference has no treble")
+    return _ratio_db(signal, error)
+
+
 def _over_frames(pair: Pair, per_frame: Callable[..., np.ndarray]) -> float:
     """The mean of a function of a segment's clean and estimated 32 ms frames."""
     size = 2 * round(0.016 * pair.rate)
@@ -143,7 +163,8 @@ def _over_frames(pair: Pair, per_frame: Callable[..., np.ndarray]) -> float:
 
 
 def _frame_snrs(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    signal, error = np.sum(clean**2, 1), np.sum((estimate - clean) ** 2, 1)
+    signal = np.sum(clean**2, 1)
+    error = np.sum((estimate - clean) ** 2, 1)
     tiny = 1e-14 * signal.mean() + 1e-300
     return np.clip(10 * np.log10((signal + 1e4 * tiny) / (error + tiny)), *FRAME_SNR_DB)
 
@@ -176,6 +197,7 @@ METRICS = {
     "lsd": Metric(lambda pair: _over_frames(pair, _spectral_distances), SPECTRAL_RANGE_DB, "dB"),
 }
 STANDARD = tuple(METRICS)
+METRICS["treble_snr"] = Metric(treble_snr, -CEILING_DB, "dB")
 DNSMOS = {f"dnsmos_{scale}": scale for scale in ("ovrl", "sig", "bak", "p808")}
 METRICS |= {
     name: Metric(functools.partial(dnsmos, scale=scale), WORST_MOS)

@@ -81,7 +81,8 @@ class Pair:
     @property
     def centred(self) -> np.ndarray:
         """Those of the two signals less their means, `(2, 2)`."""
-        sums, count = self.products[:2, 2], max(1, self.products[2, 2])
+        sums = self.products[:2, 2]
+        count = max(1, self.products[2, 2])
         return self.products[:2, :2] - np.outer(sums, sums) / count
 
     @property
@@ -101,7 +102,8 @@ def _levels(wave: np.ndarray, rate: int) -> tuple[float, float]:
 
 def correlation(first: Signal, second: Signal, earliest: int, latest: int) -> np.ndarray:
     """`Σ first[t] second[t + lag]` for each lag from `earliest` to `latest`."""
-    step, total = max(2**18, 4 * (latest - earliest)), np.zeros(latest - earliest + 1)
+    step = max(2**18, 4 * (latest - earliest))
+    total = np.zeros(latest - earliest + 1)
     for start in range(0, len(first), step):
         ours = np.asarray(first[start : start + step], float)
         theirs = second[max(0, start + earliest) : max(0, start + len(ours) + latest)]
@@ -127,6 +129,7 @@ def find_delay(clean: Signal, estimate: Signal, rate: int) -> int:
 
 
 def aligned(clean: Signal, estimate: Signal, rate: int, delay: int) -> Pair:
-    clean, estimate = clean[max(0, -delay) :], estimate[max(0, delay) :]
+    clean = clean[max(0, -delay) :]
+    estimate = estimate[max(0, delay) :]
     length = min(len(clean), len(estimate))
     return Pair(clean[:length], estimate[:length], rate)

@@ -13,7 +13,8 @@ from torchse.evaluation.transcripts import Transcripts
 from torchse.evaluation.words import is_english, plain_words
 
 DEFAULT_MODEL = "openai/whisper-small"
-RATE, WINDOW_SECONDS = 16000, 30
+RATE = 16000
+WINDOW_SECONDS = 30
 PIECE_SECONDS = 300  # of a long file, which bounds the memory
 PAUSE_SAMPLES = RATE // 5
 
@@ -28,12 +29,13 @@ class WordErrors:
         language: str | None = None,
         device: str | None = None,
     ) -> None:
-        self.transcripts, model = Transcripts(transcripts), model or DEFAULT_MODEL
+        self.transcripts = Transcripts(transcripts)
+        model = model or DEFAULT_MODEL
         require_extra("wer", "transformers", "jiwer")
         import transformers
         from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
-        from torchse.devices import choose_device
+        from torchse.engine.devices import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -11,12 +11,12 @@ from torchse.audio.listing import Recording, find_recordings, is_single_file
 from torchse.audio.pairing import References
 from torchse.audio.reading import LENGTH_TOLERANCE
 from torchse.audio.spool import Track, spooled
-from torchse.errors import AudioError, require, require_extra, unknown
+from torchse.errors import AudioError, require, require_extra, require_known
 from torchse.evaluation.metrics import DNSMOS, METRICS, STANDARD, Unscorable, measure
 from torchse.evaluation.pairs import Pair, aligned, find_delay
 from torchse.evaluation.recognition import WordErrors
 from torchse.evaluation.scores import Evaluation, Row
-from torchse.workers import Crash, map_items
+from torchse.system.workers import Crash, map_items
 
 log = logging.getLogger(__name__)
 
@@ -55,14 +55,10 @@ def evaluate(
 
 def metric_names(wanted: Sequence[str], has_transcripts: bool = False) -> list[str]:
     groups = {"standard": STANDARD, "dnsmos": tuple(DNSMOS)} | {n: (n,) for n in [*METRICS, "wer"]}
-    for name in set(wanted) - groups.keys():
-        raise unknown("metric", name, groups)
+    require_known("metric", wanted, groups)
     require(has_transcripts or "wer" not in wanted, "wer needs transcripts")
-    names = list(
-        dict.fromkeys(
-            name for group in [*wanted, *["wer"] * has_transcripts] for name in groups[group]
-        )
-    )
+    chosen = [*wanted, "wer"] if has_transcripts else wanted
+    names = list(dict.fromkeys(name for group in chosen for name in groups[group]))
     if DNSMOS.keys() & names:
         require_extra("dnsmos", "speechmos", "onnxruntime", "librosa")
     return names
@@ -75,9 +71,11 @@ def _size(path: Path | None) -> int:
 def _pair(
     clean: Path, estimate: Path, noisy: Path | None
 ) -> tuple[list[Row], dict[str, dict[str, str]]]:
-    references, estimates = find_recordings(clean), find_recordings(estimate)
+    references = find_recordings(clean)
+    estimates = find_recordings(estimate)
     inputs = find_recordings(noisy) if noisy else []
-    clean_index, noisy_index = References(references), References(inputs)
+    clean_index = References(references)
+    noisy_index = References(inputs)
     unpaired: dict[str, dict[str, str]] = {"estimate": {}, "clean": {}, "noisy": {}}
 
     def partner(source: Path, among: list[Recording], index: References, name: str) -> Recording:

@@ -11,9 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from torchse.audio.reading import resample
 
-RATE, FRAME, HOP, N_FFT = 10_000, 256, 128, 512
+RATE = 10_000
+FRAME = 256
+HOP = 128
+N_FFT = 512
 SEGMENT = 30  # frames: 384 ms
-RANGE_DB, CLIP = 40, 1 + 10 ** (15 / 20)
+RANGE_DB = 40
+CLIP = 1 + 10 ** (15 / 20)
 TINY = np.finfo(float).eps
 BLOCK = 1024  # frames or segments at a time, which keeps long files in the cache
 
@@ -29,7 +33,8 @@ def band_envelopes(pair: np.ndarray, rate: int) -> np.ndarray:
     joined = np.zeros((2, kept.shape[1] + 1, HOP))
     joined[:, :-1] += kept[..., :HOP]
     joined[:, 1:] += kept[..., HOP:]
-    frames, envelopes = _frames(joined.reshape(2, -1)), []
+    frames = _frames(joined.reshape(2, -1))
+    envelopes = []
     for block in np.array_split(frames, 1 + frames.shape[1] // BLOCK, 1):
         spectra = np.fft.rfft(block * _WINDOW, N_FFT)[..., : _EDGES[-1]]
         envelopes.append(np.add.reduceat(spectra.real**2 + spectra.imag**2, _EDGES[:-1], -1))
@@ -38,7 +43,8 @@ def band_envelopes(pair: np.ndarray, rate: int) -> np.ndarray:
 
 def intelligibility(envelopes: np.ndarray, extended: bool) -> float:
     """Needs at least `SEGMENT` frames."""
-    segments, total = sliding_window_view(envelopes, SEGMENT, 1), 0.0
+    segments = sliding_window_view(envelopes, SEGMENT, 1)
+    total = 0.0
     for start in range(0, segments.shape[1], BLOCK):
         clean, other = np.ascontiguousarray(segments[:, start : start + BLOCK])
         if extended:  # correlations over the bands, of envelopes that are standardised over time
@@ -84,7 +90,8 @@ def _polyphase(up: int, down: int) -> tuple[np.ndarray, int, int]:
     widest = max(up, down)
     half = math.ceil(52 * 20 * widest / 28.714)
     taps = np.sinc(np.arange(-half, half + 1) / widest) * np.kaiser(2 * half + 1, 0.1102 * 51.3)
-    repeats, reach = -(-128 // down), -(-half // up)
+    repeats = -(-128 // down)
+    reach = -(-half // up)
     lags = down * np.arange(repeats * up) - up * np.arange(-reach, repeats * down + reach)[:, None]
     matrix = np.where(np.abs(lags) <= half, taps.take(lags + half, mode="clip"), 0)
     return matrix * (up / taps.sum()), repeats * down, reach

@@ -8,11 +8,12 @@ from scipy.optimize import linear_sum_assignment
 
 from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
-from torchse.enhancer import Enhancer
+from torchse.core.domains import levelled_spectrum
+from torchse.core.enhancer import Enhancer
 from torchse.errors import has_modules, require
-from torchse.methods.scrnmf import SCRNMF
+from torchse.stages.scrnmf import SCRNMF
+from torchse.system.unfinished import atomic
 from torchse.training.pictures import draw_spectra, save_figure
-from torchse.unfinished import atomic
 
 MOST_SECONDS = 600  # of audio to learn from; more would only cost memory
 
@@ -22,14 +23,16 @@ def learn_atoms(model: Enhancer, source: Path) -> np.ndarray:
     """`(atom, frame, bin)`, most used first, from the start of a file or of a folder's files."""
     stage = model.stages[0]
     require(isinstance(stage, SCRNMF), "atoms are learnt by a model that starts with scrnmf")
-    waves, room = [], MOST_SECONDS * model.sample_rate
+    waves = []
+    room = MOST_SECONDS * model.sample_rate
     for recording in find_recordings(source):
         waves.append(read_mono(recording.path, model.sample_rate)[:room])
         if (room := room - len(waves[-1])) == 0:
             break
     wave = torch.from_numpy(np.concatenate(waves))[None]
     require(bool(wave.any()), f"{source} is silent")
-    spectrum = model.prepare(wave, torch.tensor([wave.shape[1]]))[0]
+    lengths = torch.tensor([wave.shape[1]])
+    spectrum, _ = levelled_spectrum(wave, lengths, stage.framing, drops_offset=True)
     parts = stage.decompose(spectrum, torch.ones_like(spectrum.real[..., :1]))
     return parts.atoms[0, parts.activations[0].sum(0).argsort(descending=True)].numpy()
 

@@ -13,18 +13,19 @@ from tqdm import tqdm
 
 from torchse.audio.listing import Recording, find_recordings, group_names
 from torchse.audio.reading import read_mono
-from torchse.batch.arrays import enhance
-from torchse.enhancer import Enhancer
+from torchse.core.enhancer import Enhancer
+from torchse.engine.in_memory import enhance
 from torchse.errors import require
 from torchse.evaluation.metrics import measure
 from torchse.evaluation.pairs import Pair
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.scores import Row
-from torchse.evaluation.speakers import features_of
 from torchse.experiments.mixtures import joined, looped
-from torchse.methods.speakers import RATE, SpeakerModels
+from torchse.speakers.identify import features_of
+from torchse.speakers.models import RATE, SpeakerModels
 
-CLEAN, TAPS = "clean speech", 10
+CLEAN = "clean speech"
+TAPS = 10
 
 
 class _Speaker(NamedTuple):
@@ -77,7 +78,8 @@ class Speakers:
             else dict.fromkeys(self.noise, self.snr_db)
         )
         require(self.noise.keys() <= levels.keys(), "snr_db needs a value for each noise")
-        speakers, noises = self._speakers(), {n: joined(p, RATE) for n, p in self.noise.items()}
+        speakers = self._speakers()
+        noises = {n: joined(p, RATE) for n, p in self.noise.items()}
         enrolled = SpeakerModels.enrol(
             {n: features_of(s.enrolment[None], RATE) for n, s in speakers.items()}
         )
@@ -105,7 +107,8 @@ class Speakers:
                         yield system, Row(f"{kind}/{name}-{test}", scores=scores)
 
     def _speakers(self) -> dict[str, _Speaker]:
-        recordings, own = find_recordings(self.speech), defaultdict[str, list[Recording]](list)
+        recordings = find_recordings(self.speech)
+        own = defaultdict[str, list[Recording]](list)
         for name, recording in zip(
             group_names([r.name for r in recordings]), recordings, strict=True
         ):
@@ -115,10 +118,8 @@ class Speakers:
         return {name: self._split(name, own[name]) for name in sorted(most[: self.count])}
 
     def _split(self, name: str, recordings: Sequence[Recording]) -> _Speaker:
-        tested, enrolled = (
-            self.tests * round(self.test_seconds * RATE),
-            round(self.enrol_seconds * RATE),
-        )
+        tested = self.tests * round(self.test_seconds * RATE)
+        enrolled = round(self.enrol_seconds * RATE)
         parts = defaultdict(list)
         for recording in recordings:
             path = recording.path

@@ -10,7 +10,7 @@ from torchse.audio.listing import find_recordings
 from torchse.audio.reading import read_mono
 from torchse.audio.writing import Format, write_audio
 from torchse.errors import require
-from torchse.unfinished import atomic
+from torchse.system.unfinished import atomic
 
 RATE = 16000
 DONE = "speech.txt"  # written last
@@ -47,7 +47,8 @@ class Mix:
         rng = np.random.default_rng([seed, self.fold, self.other_folds])
         are_unique = len({r.path.stem.casefold() for r in chosen}) == len(chosen)
         for number, recording in enumerate(chosen if self.snr_db else []):
-            clean, file = read_mono(recording.path, RATE), f"{recording.path.stem}.wav"
+            clean = read_mono(recording.path, RATE)
+            file = f"{recording.path.stem}.wav"
             file = file if are_unique else f"{number}-{file}"
             write_wave(out / "clean" / file, clean)
             for name, noise in noises.items():
@@ -62,10 +63,8 @@ class Mix:
 
     def _noise(self, name: str) -> np.ndarray:
         whole = joined(self.noise[name], RATE)
-        half, copies = (
-            np.array_split(whole, 2)[self.half == "second"],
-            (self.talkers or {}).get(name, 1),
-        )
+        half = np.array_split(whole, 2)[self.half == "second"]
+        copies = (self.talkers or {}).get(name, 1)
         return np.sum([np.roll(half, k * len(half) // copies) for k in range(copies)], axis=0)
 
 

@@ -13,21 +13,25 @@ from typing import Any
 
 import yaml
 
-from torchse import __version__, config
-from torchse.environment import REFERENCE, concealed
+from torchse import __version__
+from torchse.config.composing import compose
+from torchse.config.overrides import parse_overrides
 from torchse.errors import require, unknown
 from torchse.evaluation.reporting.html import write_page
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.reporting.scores import comparison
 from torchse.evaluation.scores import Row
 from torchse.experiments.steps import Line, Steps, folder_for
-from torchse.paths import RECIPES
-from torchse.tables import Table, write_csv
+from torchse.system.environment import REFERENCE, concealed
+from torchse.system.paths import RECIPES
+from torchse.system.tables import Table, write_csv
+from torchse.system.unfinished import atomic
 from torchse.training import processes
-from torchse.unfinished import atomic
 
 log = logging.getLogger(__name__)
 
+# Their steps may be given any setting, whether or not the recipe lists it.
+SECTIONS = ("mix", "train", "test", "rooms", "speakers", "systems")
 LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "numba", "hydra-core")
 
 
@@ -62,8 +66,9 @@ def run_recipe(
     path = _find(recipe)
     out = out or Path("results") / path.stem
     points = _sweep(overrides, multirun)
-    resolved = [config.compose(path, point) for point, _ in points]  # mistakes show at once
-    results, inputs = Results(), []
+    resolved = [compose(path, point, SECTIONS) for point, _ in points]  # mistakes show at once
+    results = Results()
+    inputs = []
     for settings, (point, swept) in zip(resolved, points, strict=True):
         own = _run_point(path, point, settings, out, device)
         for row in own.rows:
@@ -97,16 +102,16 @@ def _run_point(
             "seed": seed,
             "versions": _versions(),
         }
-        shown = _with_references(settings, config.compose(path, overrides, resolve=False))
+        shown = _with_references(settings, compose(path, overrides, SECTIONS, resolve=False))
         for name, content in (("settings", shown), ("provenance", record)):
             with atomic(folder / f"{name}.yaml") as part:
                 part.write_text(yaml.safe_dump(concealed(content), sort_keys=False))
     axes = [[f"{key}={v}" for v in values] for key, values in settings.get("average", {}).items()]
-    results, repeats = Results(notes=settings.get("notes", [])), defaultdict(list)
+    results = Results(notes=settings.get("notes", []))
+    repeats = defaultdict(list)
     for repeat in itertools.product(*axes):
-        steps = Steps(
-            config.compose(path, [*overrides, *repeat]) if repeat else settings, out, device
-        )
+        varied = compose(path, [*overrides, *repeat], SECTIONS) if repeat else settings
+        steps = Steps(varied, out, device)
         for row in steps.run():
             repeats[row.get("set", ""), row["system"]].append(row)
         for system, scored in steps.scores.items():
@@ -153,32 +158,28 @@ def _find(recipe: str) -> Path:
 
 def _sweep(overrides: Sequence[str], multirun: bool) -> list[tuple[list[str], dict[str, Any]]]:
     """For each point, its overrides and the values that are swept."""
-    axes = []
-    for override in config.parse_overrides(overrides):
-        key = override.get_key_element()
-        # A step may be given any of its settings, whether or not the recipe lists it.
-        is_of_a_step = key.startswith(("mix.", "train.", "systems.")) and key.count(".") > 1
-        is_of_a_step |= key.startswith(("test.", "rooms.", "speakers."))
-        prefix = "++" if is_of_a_step else ""
-        if override.is_sweep_override():
-            require(multirun, f"'{override.input_line}' is a sweep: add --multirun")
-            require(override.is_discrete_sweep(), f"'{override.input_line}' must list its values")
-            texts, values = override.sweep_string_iterator(), override.sweep_iterator()
-            axes.append(
-                [
-                    (
-                        f"{prefix}{key}={text}",
-                        {key: value if isinstance(value, int | float) else text},
-                    )
-                    for text, value in zip(texts, values, strict=True)
-                ]
-            )
-        else:
-            axes.append([(prefix + override.input_line, {})])
-    return [
-        ([text for text, _ in point], {k: v for _, swept in point for k, v in swept.items()})
-        for point in itertools.product(*axes)
-    ]
+    axes = [_choices(override, multirun) for override in parse_overrides(overrides)]
+    points = []
+    for choices in itertools.product(*axes):
+        swept = {key: value for _, values in choices for key, value in values.items()}
+        points.append(([text for text, _ in choices], swept))
+    return points
+
+
+def _choices(override: Any, multirun: bool) -> list[tuple[str, dict[str, Any]]]:
+    """The plain overrides that one stands for, each with the value that it sweeps."""
+    if not override.is_sweep_override():
+        return [(override.input_line, {})]
+    require(multirun, f"'{override.input_line}' is a sweep: add --multirun")
+    require(override.is_discrete_sweep(), f"'{override.input_line}' must list its values")
+    key = override.get_key_element()
+    choices = []
+    for text, value in zip(
+        override.sweep_string_iterator(), override.sweep_iterator(), strict=True
+    ):
+        shown = value if isinstance(value, int | float) else text
+        choices.append((f"{key}={text}", {key: shown}))
+    return choices
 
 
 def _versions() -> dict[str, str]:

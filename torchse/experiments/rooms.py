@@ -10,15 +10,15 @@ from numpy.random import Generator
 
 from torchse.audio.listing import Recording, find_recordings
 from torchse.audio.reading import read_mono
-from torchse.batch.arrays import enhance
-from torchse.enhancer import Enhancer
+from torchse.core.enhancer import Enhancer
+from torchse.engine.in_memory import enhance
 from torchse.errors import UsageError, require, require_extra
 from torchse.evaluation.metrics import measure
 from torchse.evaluation.pairs import Pair
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.scores import Row
 from torchse.experiments.mixtures import RATE, joined, looped, write_wave
-from torchse.methods.pmwf import PMWF
+from torchse.stages.pmwf import PMWF
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,8 @@ class Rooms:
             self.microphones > 1 and 0 < self.radius <= 0.5,
             "an array has 2 or more microphones, within a radius of 0.5 m",
         )
-        utterances, noises = (
-            find_recordings(self.speech),
-            {n: joined(p, RATE) for n, p in self.noise.items()},
-        )
+        utterances = find_recordings(self.speech)
+        noises = {n: joined(p, RATE) for n, p in self.noise.items()}
         for number in range(self.count):
             rng = np.random.default_rng([seed, number])
             talker, *others = self._responses(rng)
@@ -68,7 +66,8 @@ class Rooms:
 
     def _talk(self, utterances: list[Recording], rng: Generator) -> np.ndarray:
         """Consecutive utterances, so mostly those of one speaker."""
-        wave, start = np.zeros(0), rng.integers(len(utterances))
+        wave = np.zeros(0)
+        start = rng.integers(len(utterances))
         while len(wave) < self.seconds * RATE:
             wave = np.append(wave, read_mono(utterances[start % len(utterances)].path, RATE))
             start += 1
@@ -84,10 +83,8 @@ class Rooms:
         except ValueError as error:
             raise UsageError(f"no such room has a t60 as short as {self.t60}") from error
         room = pra.ShoeBox(size, fs=RATE, materials=pra.Material(absorption), max_order=order)
-        centre, angles = (
-            rng.uniform(0.7, size - 0.7),
-            np.linspace(0, 2 * np.pi, self.microphones, False),
-        )
+        centre = rng.uniform(0.7, size - 0.7)
+        angles = np.linspace(0, 2 * np.pi, self.microphones, False)
         circle = np.stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])
         room.add_microphone_array(centre[:, None] + self.radius * circle)
         while len(room.sources) <= self.noise_sources:
@@ -110,7 +107,8 @@ def _compare(
     write_wave(clean := out / "clean" / name, speech[0])
     for number, (system, model) in enumerate({INPUT: None, **models}.items()):
         require(not (model and model.reference), "in these rooms, the reference microphone is 0")
-        heard, scores = mixture if model and model.is_array else mixture[0], {}
+        heard = mixture if model and model.is_array else mixture[0]
+        scores = {}
         result = np.atleast_2d(enhance(heard, RATE, model, device="cpu") if model else heard)[0]
         if model and isinstance(model.stages[-1], PMWF) and model.sample_rate == RATE:
             scores = filter_scores(model, speech, noise)
@@ -125,12 +123,13 @@ def filter_scores(model: Enhancer, speech: np.ndarray, noise: np.ndarray) -> dic
     """ΔSINR, NR and SD in dB, from passing the two images through the mixture's last filter."""
     *earlier, stage = model.stages
     images = torch.from_numpy(np.stack([speech, noise]) / (speech + noise)[0].std()).float()
-    mixture, lengths = images.sum(0, keepdim=True), torch.tensor([images.shape[-1]])
+    mixture = images.sum(0, keepdim=True)
+    lengths = torch.tensor([images.shape[-1]])
     estimate = mixture[:, 0]
     if earlier:
         front = Enhancer(earlier)
         estimate = front(mixture if front.is_array else estimate)
-    design = stage.design(stage.analyse(mixture), estimate, lengths)
+    design, _ = stage.design(stage.analyse(mixture), estimate, lengths, {}, 0)
     passed, left = stage.apply_filter(design, stage.analyse(images), images.shape[-1])
 
     def decibels(wave: torch.Tensor, against: torch.Tensor) -> float:

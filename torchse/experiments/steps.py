@@ -13,26 +13,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchse import config
 from torchse.audio.digests import content_digest, digest_of
 from torchse.audio.listing import find_recordings
-from torchse.batch.job import enhance_files
-from torchse.enhancer import Enhancer
-from torchse.errors import require, unknown
+from torchse.config.overrides import flatten
+from torchse.core.enhancer import Enhancer
+from torchse.errors import require, require_known
 from torchse.evaluation.recognition import WordErrors
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.reporting.scores import write_scores
 from torchse.evaluation.reporting.statistics import natural
-from torchse.evaluation.scores import Row, mean, on_shared_files
+from torchse.evaluation.scores import Evaluation, Row, mean, on_shared_files
 from torchse.evaluation.scoring import evaluate, metric_names
 from torchse.experiments import mixtures
 from torchse.experiments.atoms import learn_atoms, save_atoms, similarity
 from torchse.experiments.identification import Speakers
 from torchse.experiments.rooms import Rooms
-from torchse.models import load
+from torchse.jobs.job import enhance_files
+from torchse.models.loading import load
+from torchse.system.unfinished import atomic
 from torchse.training import processes
-from torchse.training.train import Sources, contents, train
-from torchse.unfinished import atomic
+from torchse.training.sources import Sources
+from torchse.training.train import contents, train
 
 Line = dict[str, Any]  # of the recipe's table
 INPUTS = "inputs.digest"
@@ -46,7 +47,8 @@ def folder_for(out: Path, name: str, settings: Any) -> Path:
 
 def folder_for_inputs(out: Path, name: str, settings: Any, inputs: Any) -> Path:
     """The first inputs get the folder of these settings, and any others one of their own."""
-    folder, digest = folder_for(out, name, settings), digest_of(inputs)
+    folder = folder_for(out, name, settings)
+    digest = digest_of(inputs)
     if not (folder / INPUTS).exists():
         with atomic(folder / INPUTS) as part:
             part.write_text(digest)
@@ -71,18 +73,22 @@ class Steps:
     """A path that starts with an earlier step's name lies in that step's folder."""
 
     def __init__(self, recipe: Mapping[str, Any], out: Path, device: str | None) -> None:
-        self.recipe, self.out, self.device = recipe, out, device
-        self.seed, self.failed = recipe.get("seed", 0), False
+        self.recipe = recipe
+        self.out = out
+        self.device = device
+        self.seed = recipe.get("seed", 0)
+        self.failed = False
         self.folders: dict[str, Path] = {}
         self.scores: dict[str, list[Row]] = defaultdict(list)  # each system's, by file
+        self._atoms = functools.cache(learn_atoms)
 
     def run(self) -> list[Line]:
         mixes, models, systems = (self._named(section) for section in ("mix", "train", "systems"))
         require(bool(mixes or models or systems), "a recipe needs `mix`, `train` or `systems`")
         kind = next((kind for kind in SIMULATIONS if kind in self.recipe), "test")
-        test = (
-            _checked(SIMULATIONS.get(kind, Test), kind, self.recipe.get(kind)) if systems else None
-        )
+        test = None
+        if systems:
+            test = _checked(SIMULATIONS.get(kind, Test), kind, self.recipe.get(kind))
         if isinstance(test, Test):
             metric_names([*test.metrics, *test.gains], bool(test.transcripts))
         for name, step in mixes.items():
@@ -92,9 +98,9 @@ class Steps:
         if test is None or not processes.is_first():
             return []
         systems = {name: self._with_model(name, step) for name, step in systems.items()}
-        return list(
-            self._test(test, systems) if kind == "test" else self._simulate(kind, test, systems)
-        )
+        if kind == "test":
+            return list(self._test(test, systems))
+        return list(self._simulate(kind, test, systems))
 
     def _named(self, section: str) -> dict[str, dict[str, Any]]:
         steps = self.recipe.get(section) or {}
@@ -110,7 +116,7 @@ class Steps:
 
     def _with_model(self, name: str, step: Mapping[str, Any]) -> dict[str, Any]:
         """Dotted settings, with earlier steps as folders. The model defaults to the name."""
-        settings = {"model": name, **config.flatten(step)}
+        settings = {"model": name, **flatten(step)}
         for key, value in settings.items():
             if (
                 key.rpartition(".")[2] in ("model", "weights", "front_end")
@@ -153,7 +159,8 @@ class Steps:
         require(
             not any("strength" in step for step in systems.values()), f"`{kind}` takes no strength"
         )
-        test, models = self._located(test), {name: _load(step) for name, step in systems.items()}
+        test = self._located(test)
+        models = {name: _load(step) for name, step in systems.items()}
         for system, row in test.run(
             models, folder_for(self.out, kind, [test, systems, self.seed]), self.seed
         ):
@@ -165,57 +172,46 @@ class Steps:
                 yield {"set": group, "system": system} | means | {"files": len(rows)}
 
     def _test(self, test: Test, systems: Mapping[str, dict[str, Any]]) -> Iterator[Line]:
-        noisy, clean = self._path(test.noisy), self._path(test.clean)
         models = {name: _load(step) for name, step in systems.items()}  # mistakes show at once
-        words = (
-            WordErrors(self._path(test.transcripts), test.asr, test.language, self.device)
-            if test.transcripts
-            else None
-        )
+        words = None
+        if test.transcripts:
+            words = WordErrors(self._path(test.transcripts), test.asr, test.language, self.device)
         metrics = metric_names([*test.metrics, *test.gains], bool(words))
+        noisy = self._path(test.noisy)
+        clean = self._path(test.clean)
         inputs = noisy, clean, self._contents(noisy)
         folders = {
             name: folder_for(self.out, name, [systems.get(name), *inputs])
             for name in (INPUT, *systems)
         }
         for name, folder in folders.items():
+            audio = noisy
             if name != INPUT:
-                strength = systems[name].get("strength", 1.0)
-                summary = enhance_files(
-                    noisy, folder / "audio", models[name], strength, self.device, overwrite=True
-                )
-                self.failed |= bool(summary.failures)
-            audio = noisy if name == INPUT else folder / "audio"
-            evaluation = evaluate(clean, audio, metrics=metrics, word_errors=words)
-            write_scores(evaluation, folder)
-            self.failed |= evaluation.failed
-            self.scores[name] = evaluation.rows
-        clean_atoms = functools.cache(lambda name: learn_atoms(models[name], clean))
+                audio = self._enhance(noisy, folder / "audio", models[name], systems[name])
+            self._keep(name, evaluate(clean, audio, metrics=metrics, word_errors=words), folder)
         for group, by_system in self._groups(test.by_folder).items():
-            compared = {metric: on_shared_files(by_system, metric) for metric in metrics}
-            for name in by_system:
-                means = {metric: mean(rows[name], metric) for metric, rows in compared.items()}
-                line: Line = ({"set": group} if test.by_folder else {}) | {"system": name}
-                line |= {metric: means[metric] for metric in metrics if metric not in test.gains}
-                line["files"] = min(len(rows[name]) for rows in compared.values())
-                for metric in test.gains:
-                    ours, theirs = means[metric], mean(compared[metric].get(INPUT, []), metric)
-                    line[f"{metric}_gain"] = (
-                        None if ours is None or theirs is None else ours - theirs
-                    )
+            for name, line in _lines(by_system, metrics, test).items():
                 if test.atoms and name != INPUT and models[name].stages[0].name() == "scrnmf":
-                    learnt = {
-                        "noisy": learn_atoms(models[name], noisy / group),
-                        "clean": clean_atoms(name),
-                    }
-                    for source, atoms in learnt.items():
-                        save_atoms(
-                            atoms,
-                            models[name].sample_rate,
-                            folders[name] / group / f"{source}_atoms",
-                        )
-                    line["atom_similarity"] = similarity(*learnt.values())
-                yield line
+                    sources = {"noisy": noisy / group, "clean": clean}
+                    line |= self._compare_atoms(models[name], sources, folders[name] / group)
+                yield ({"set": group} if test.by_folder else {}) | line
+
+    def _enhance(self, noisy: Path, out: Path, model: Enhancer, step: Mapping[str, Any]) -> Path:
+        strength = step.get("strength", 1.0)
+        summary = enhance_files(noisy, out, model, strength, self.device, overwrite=True)
+        self.failed |= bool(summary.failures)
+        return out
+
+    def _keep(self, system: str, evaluation: Evaluation, folder: Path) -> None:
+        write_scores(evaluation, folder)
+        self.failed |= evaluation.failed
+        self.scores[system] = evaluation.rows
+
+    def _compare_atoms(self, model: Enhancer, sources: Mapping[str, Path], out: Path) -> Line:
+        learnt = {role: self._atoms(model, source) for role, source in sources.items()}
+        for role, atoms in learnt.items():
+            save_atoms(atoms, model.sample_rate, out / f"{role}_atoms")
+        return {"atom_similarity": similarity(*learnt.values())}
 
     def _groups(self, by_folder: bool) -> dict[str, dict[str, list[Row]]]:
         """The rows by top-level folder, and then by system."""
@@ -227,13 +223,29 @@ class Steps:
         return {group: groups[group] for group in sorted(groups, key=natural)}
 
 
+def _lines(systems: Mapping[str, list[Row]], metrics: list[str], test: Test) -> dict[str, Line]:
+    """Each system's means, over the files that all of them have a score for."""
+    compared = {metric: on_shared_files(systems, metric) for metric in metrics}
+    lines = {}
+    for name in systems:
+        means = {metric: mean(rows[name], metric) for metric, rows in compared.items()}
+        line: Line = {"system": name}
+        line |= {metric: means[metric] for metric in metrics if metric not in test.gains}
+        line["files"] = min(len(rows[name]) for rows in compared.values())
+        for metric in test.gains:
+            ours = means[metric]
+            theirs = mean(compared[metric].get(INPUT, []), metric)
+            line[f"{metric}_gain"] = None if ours is None or theirs is None else ours - theirs
+        lines[name] = line
+    return lines
+
+
 def _checked(kind: Any, name: str, settings: Any) -> Any:
     fields = dataclasses.fields(kind)
     needed = [field.name for field in fields if field.default is dataclasses.MISSING]
     is_whole = isinstance(settings, dict) and all(key in settings for key in needed)
     require(is_whole, f"the recipe's `{name}` needs {' and '.join(needed)}")
-    for key in settings.keys() - {field.name for field in fields}:
-        raise unknown(f"setting of `{name}`,", key, (field.name for field in fields))
+    require_known(f"setting of `{name}`,", settings, (field.name for field in fields))
     return kind(**settings)
 
 

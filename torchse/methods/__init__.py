@@ -1,1 +1,1 @@
-"""The methods: the maths as functions, and a thin `Stage` on top of each."""
+"""The mathematics of each method, as functions and solvers. The stages call them."""

@@ -25,7 +25,8 @@ def to_blocks(values: Tensor, size: int) -> Tensor:
 
 def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
     """`wᴴy` for each block's `(channel, 1)` weights, with the shape and type of `like`."""
-    real, imag = weights.real.mT, weights.imag.mT
+    real = weights.real.mT
+    imag = weights.imag.mT
     rows = torch.cat([torch.cat([real, imag], -1), torch.cat([-imag, real], -1)], -2)
     parts = (rows @ blocks).to(like.real.dtype).permute(3, 0, 1, 4, 2).contiguous()
     return torch.complex(*parts).flatten(1, 2)[:, : like.shape[1]]
@@ -34,7 +35,8 @@ def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
 def block_updates(blocks: Tensor, weights: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """The recursion `Φ ← α̃ Φ + (1 - α̃) y yᴴ`, with `α̃ = 1 - (1 - α) weight`, as one step
     `Φ ← (1 - share) Φ + share · mean` for each block, within which order doesn't count."""
-    size, total = blocks.shape[-1], weights.sum(-1, keepdim=True)
+    size = blocks.shape[-1]
+    total = weights.sum(-1, keepdim=True)
     share = -torch.expm1(size * torch.log1p(total * ((smoothing - 1) / size)))
     gram = (blocks * (weights / (total + 1e-30))) @ blocks.mT
     (real_real, real_imag), (imag_real, imag_imag) = (

@@ -1,4 +1,7 @@
-"""ENMF: Kim and Smaragdis's mixture of local dictionaries.
+"""ENMF, the mixture of local dictionaries. Shapes are those of `nmf`.
+
+M. Kim and P. Smaragdis, "Mixtures of local dictionaries for unsupervised speech enhancement", IEEE
+Signal Processing Letters, 2015.
 
 The atoms form small blocks, each close to the centre of a cluster of spectra, and a row may use
 only a few blocks. The model then hugs the data's manifold instead of filling its convex hull.
@@ -47,8 +50,10 @@ class ENMF(NMF):
         require(block_size > 0 and softness > 0, "block_size and softness must be positive")
         require(concentration >= 0, "concentration can't be negative")
         super().__init__(blocks * block_size, 1, sparsity, iterations)
-        self.blocks, self.block_size = blocks, block_size
-        self.softness, self.concentration = softness, concentration
+        self.blocks = blocks
+        self.block_size = block_size
+        self.softness = softness
+        self.concentration = concentration
 
     def first_atoms(self, data: Tensor) -> tuple[Tensor, Tensor | None]:
         centres = cluster_centres(data, self.blocks).repeat_interleave(self.block_size, -2)
@@ -65,7 +70,8 @@ def block_penalty(
     totals: Tensor, block_size: int, sparsity: Tensor | float, softness: Tensor | float
 ) -> Callable[[Tensor], Tensor]:
     """The gradient of `λ_t Σ_g log(ε_t + ‖h_t^g‖₁)`, for rows with these totals."""
-    weight, offset = totals * sparsity, totals * softness + FLOOR
+    weight = totals * sparsity
+    offset = totals * softness + FLOOR
 
     def gradient(activations: Tensor) -> Tensor:
         require(activations.shape[-1] % block_size == 0, "the atoms must come in whole blocks")

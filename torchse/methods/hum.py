@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchse.dsp.framing import Framing
 from torchse.dsp.masked import block_means, frame_mean, local_mean, smooth_bins, sounding
+from torchse.dsp.precision import full_precision
 from torchse.dsp.stft import power, root_hann
 from torchse.methods.noise import LONGEST_NOTE_SECONDS
-from torchse.methods.stage import Framing
 
 MAINS_HZ = (50, 60)
 TOLERANCE = 0.012  # how far the mains may be from those, as a share
@@ -32,17 +33,17 @@ NOTE_SHARE = 0.9  # steady tones are a note if this much of their power has one 
 FLOOR = 1e-6  # of powers, for a wave whose level is 1
 
 
+@full_precision
 def remove_hum(spectrum: Tensor, valid: Tensor, framing: Framing) -> Tensor:
     """`(batch, frame, bin)` less its 50 or 60 Hz hum. A clip that has none is unchanged."""
-    with torch.autocast("cuda" if spectrum.is_cuda else "cpu", enabled=False):
-        mains, is_humming = find_mains(spectrum.detach(), valid, framing)
-        if not spectrum.is_cpu or torch.compiler.is_compiling():
-            return spectrum - _hum(spectrum, valid, mains, framing) * is_humming[:, None, None]
-        rows = is_humming.nonzero()[:, 0]  # a CPU can skip the others without a host sync
-        if not len(rows):
-            return spectrum
-        hum = _hum(spectrum[rows], valid[rows], mains[rows], framing)
-        return spectrum.index_add(0, rows, hum, alpha=-1)
+    mains, is_humming = find_mains(spectrum.detach(), valid, framing)
+    if not spectrum.is_cpu or torch.compiler.is_compiling():
+        return spectrum - _hum(spectrum, valid, mains, framing) * is_humming[:, None, None]
+    rows = is_humming.nonzero()[:, 0]  # a CPU can skip the others without a host sync
+    if not len(rows):
+        return spectrum
+    hum = _hum(spectrum[rows], valid[rows], mains[rows], framing)
+    return spectrum.index_add(0, rows, hum, alpha=-1)
 
 
 def find_mains(spectrum: Tensor, valid: Tensor, framing: Framing) -> tuple[Tensor, Tensor]:
@@ -114,7 +115,8 @@ def _steady(
     fitted: Tensor, valid: Tensor, mains: Tensor, order: Tensor, framing: Framing
 ) -> Tensor:
     """The part of the amplitudes `(batch, frame, harmonic)` that keeps step with the mains."""
-    frames, inside = fitted.shape[1], block_means(valid, BLOCK)
+    frames = fitted.shape[1]
+    inside = block_means(valid, BLOCK)
 
     def per_frame(blocks: Tensor) -> Tensor:
         return blocks.repeat_interleave(BLOCK, 1)[:, :frames]

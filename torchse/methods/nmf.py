@@ -2,6 +2,9 @@
 
 Data is `(..., row, feature)`, activations are `(..., row, atom)` and atoms `(..., atom, feature)`.
 Each atom sums to 1. Leading axes are independent problems.
+
+The updates are those of C. Févotte and J. Idier, "Algorithms for nonnegative matrix factorization
+with the β-divergence", Neural Computation, 2011, for data `V`, activations `H` and atoms `W`.
 """
 
 import copy
@@ -15,6 +18,9 @@ from torch import Tensor, nn
 from torchse.errors import require
 
 FLOOR = 1e-9  # under every factor, for data of about unit size: no zeros and no denormals
+DATA_FLOOR = 1e-6  # under the data, since the divergences take its logarithm
+TINY = 1e-30  # under a scale that is divided by
+GROWTH = (0.8, 1.5)  # the least and the most by which a step is repeated
 
 
 def divergence(data: Tensor, model: Tensor, beta: int) -> Tensor:
@@ -66,7 +72,8 @@ class Factors:
 
     def __post_init__(self) -> None:
         self._steps = 0
-        self._last_activations, self._last_atoms = self.activations, self.atoms
+        self._last_activations = self.activations
+        self._last_atoms = self.atoms
 
     @classmethod
     def even(cls, data: Tensor, atoms: Tensor) -> Tensor:
@@ -81,12 +88,14 @@ class Factors:
         """Repeat part of the last step. Call it once before each round of updates."""
         weight = min(self.momentum, self._steps / (self._steps + 2))
         self._steps += 1
-        activations, atoms = self.activations, self.atoms
+        activations = self.activations
+        atoms = self.atoms
         if weight:
             self.activations = _extrapolate(activations, self._last_activations, weight)
             if self.free:
                 self.atoms = _extrapolate(atoms, self._last_atoms, weight)
-        self._last_activations, self._last_atoms = activations, atoms
+        self._last_activations = activations
+        self._last_atoms = atoms
 
     def update_activations(self, slopes: Slopes) -> None:
         """`H ← H (down Wᵀ) / (up Wᵀ + penalty)`."""
@@ -139,7 +148,7 @@ class Factors:
 
 
 def _extrapolate(now: Tensor, before: Tensor, weight: float) -> Tensor:
-    growth = (now / before).clamp(0.8, 1.5)
+    growth = (now / before).clamp(*GROWTH)
     return torch.lerp(now, now * growth, weight)
 
 
@@ -180,7 +189,10 @@ class NMF(nn.Module):
         super().__init__()
         require(beta in (0, 1, 2), f"beta must be 0, 1 or 2, not {beta}")
         require(min(rank, sparsity, iterations) >= 0, "NMF's settings can't be negative")
-        self.rank, self.beta, self.sparsity, self.iterations = rank, beta, sparsity, iterations
+        self.rank = rank
+        self.beta = beta
+        self.sparsity = sparsity
+        self.iterations = iterations
 
     def forward(self, data: Tensor, atoms: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The activations and all the atoms, each scaled to sum to 1."""
@@ -188,7 +200,7 @@ class NMF(nn.Module):
         require(self.rank > 0 or atoms is not None, "with a rank of 0, give the atoms")
         require(data.is_meta or bool(data.min() >= 0), "the data must be non-negative, without NaN")
         scale = data.mean((-2, -1), keepdim=True, dtype=torch.result_type(data, 1.0))
-        data = data / scale.clamp_min(1e-30) + 1e3 * FLOOR
+        data = data / scale.clamp_min(TINY) + DATA_FLOOR
         factors = self.start(data, None if atoms is None else normalised(atoms + FLOOR**2))
         factors.fit(data, self.beta, self.iterations)
         sums = factors.atoms.sum(-1, keepdim=True)

@@ -1,6 +1,10 @@
-"""SCRNMF: de Fréin and Rickard's sparse convolutive robust NMF, learnt from the recording alone.
+"""Sparse convolutive robust NMF, learnt from the recording alone.
 
-`Λ = Σ_τ shift(H, τ) W_τ + N`: sparse speech atoms that span several frames, and a noise term.
+R. de Fréin and S. T. Rickard, "Learning speech features in the presence of noise: sparse
+convolutive robust non-negative matrix factorization", 2009.
+
+`Λ = Σ_τ shift(H, τ) W_τ + N`: sparse speech atoms that span several frames, and a noise term. `V`,
+`Λ` and `N` are `(batch, frame, bin)`, `H` is `(batch, frame, atom)` and `W_τ` `(batch, atom, bin)`.
 """
 
 from dataclasses import dataclass
@@ -10,13 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from torchse.dsp.framing import Framing
 from torchse.dsp.masked import frame_mean
-from torchse.dsp.stft import power
 from torchse.errors import require
-from torchse.methods.nmf import FLOOR, Factors, Slopes, normalised, scattered
-from torchse.methods.noise import above_rumble, track_noise
-from torchse.methods.separation import RAYLEIGH_MEAN, RatioStage, separate
-from torchse.methods.stage import Framing, Tunable
+from torchse.methods.nmf import DATA_FLOOR, FLOOR, TINY, Factors, Slopes, normalised, scattered
+from torchse.methods.noise import track_noise
+from torchse.methods.separation import noise_magnitude, separate, speech_guess
 
 
 @dataclass
@@ -54,16 +57,15 @@ class ConvolutiveFactors(Factors):
         up = self._unshifted(totals * self.rows) + FLOOR
         if self.penalty is not None:
             up = up + self.alpha * self.penalty(self.activations)
-        self.activations = (self.activations * (down / up + FLOOR) ** (1 / self.alpha)).clamp_min(
-            FLOOR
-        )
+        self.activations = self._updated(self.activations, down / up + FLOOR)
 
     def update_atoms(self, slopes: Slopes) -> None:
         shifts = (self._shifts() * self.rows).mT
         ratio = (shifts @ slopes.down + FLOOR) / (shifts.sum(-1, keepdim=True) + FLOOR)
-        self.atoms = normalised(
-            (self.atoms * ratio.view_as(self.atoms) ** (1 / self.alpha)).clamp_min(FLOOR)
-        )
+        self.atoms = normalised(self._updated(self.atoms, ratio.view_as(self.atoms)))
+
+    def _updated(self, factor: Tensor, ratio: Tensor) -> Tensor:
+        return (factor * ratio ** (1 / self.alpha)).clamp_min(FLOOR)
 
 
 class Decomposition(NamedTuple):
@@ -94,8 +96,11 @@ class ConvolutiveNMF(nn.Module):
     ) -> None:
         super().__init__()
         require(min(atoms, span, alpha) > 0, "atoms, span and alpha must be positive")
-        self.atoms, self.span, self.noise_rank = atoms, span, noise_rank
-        self.alpha, self.iterations = alpha, iterations
+        self.atoms = atoms
+        self.span = span
+        self.noise_rank = noise_rank
+        self.alpha = alpha
+        self.iterations = iterations
         self.noise_seconds = noise_seconds
         self.framing = framing or Framing()
 
@@ -108,79 +113,42 @@ class ConvolutiveNMF(nn.Module):
     ) -> Decomposition:
         valid = torch.ones_like(data[..., :1]) if valid is None else valid
         scale = frame_mean(data.mean(-1, keepdim=True), valid)
-        data = guess = data / scale.clamp_min(1e-30) + 1e3 * FLOOR
-        noise = None
+        data = data / scale.clamp_min(TINY) + DATA_FLOOR
         if self.noise_rank:
-            noise_power = track_noise(data.square(), valid, self.framing, self.noise_seconds)
-            tracked = RAYLEIGH_MEAN * noise_power.sqrt()
-            guess = (data - tracked).relu() + 0.1 * data
-            shapes = scattered(frame_mean(tracked, valid), self.noise_rank)
-            noise = ConvolutiveFactors(
-                Factors.even(tracked, shapes), shapes, self.noise_rank, rows=valid, alpha=self.alpha
-            )
-        shapes = scattered(frame_mean(guess, valid).repeat(1, 1, self.span), self.atoms)
-        speech = ConvolutiveFactors(
-            Factors.even(guess, shapes),
-            shapes,
-            self.atoms,
-            lambda _: sparsity,
-            rows=valid,
-            span=self.span,
-            alpha=self.alpha,
+            speech, noise = self._fit_robustly(data, valid, sparsity, tie)
+        else:
+            speech = self._fit_plainly(data, valid, sparsity)
+            noise = torch.zeros_like(data)
+        return Decomposition(
+            activations=speech.activations * scale * valid,
+            atoms=speech.atoms.unflatten(-1, (self.span, -1)),
+            speech=speech.model() * scale * valid,
+            noise=noise * scale * valid,
         )
-        if noise:
-            separate(data, tracked, speech, noise, tie, self._slopes, self.iterations)
-        for _ in range(0 if noise else self.iterations):
+
+    def _fit_robustly(
+        self, data: Tensor, valid: Tensor, sparsity: Tensor | float, tie: Tensor | float
+    ) -> tuple[Factors, Tensor]:
+        noise_power = track_noise(data.square(), valid, self.framing, self.noise_seconds)
+        tracked = noise_magnitude(noise_power)
+        noise = self._start(tracked, valid, self.noise_rank, span=1)
+        speech = self._start(speech_guess(data, tracked), valid, self.atoms, self.span)
+        speech.penalty = lambda _: sparsity
+        separate(data, tracked, speech, noise, tie, self._slopes, self.iterations)
+        return speech, noise.model()
+
+    def _fit_plainly(self, data: Tensor, valid: Tensor, sparsity: Tensor | float) -> Factors:
+        speech = self._start(data, valid, self.atoms, self.span)
+        speech.penalty = lambda _: sparsity
+        for _ in range(self.iterations):
             speech.look_ahead()
             speech.update_together(self._slopes(data, speech.model()))
-        return Decomposition(
-            speech.activations * scale * valid,
-            speech.atoms.unflatten(-1, (self.span, -1)),
-            speech.model() * scale * valid,
-            noise.model() * scale * valid if noise else torch.zeros_like(data),
-        )
+        return speech
+
+    def _start(self, guess: Tensor, valid: Tensor, count: int, span: int) -> Factors:
+        atoms = scattered(frame_mean(guess, valid).repeat(1, 1, span), count)
+        start = Factors.even(guess, atoms)
+        return ConvolutiveFactors(start, atoms, count, rows=valid, span=span, alpha=self.alpha)
 
     def _slopes(self, data: Tensor, model: Tensor) -> Slopes:
         return Slopes((data / model) ** self.alpha, 1.0)
-
-
-class SCRNMF(RatioStage):
-    """Needs no training. With `noise_rank=0`, what the atoms leave unexplained counts as noise."""
-
-    atoms: int = 16
-    span: int = 3  # frames
-    noise_rank: int = 2
-    alpha: float = 2.0
-    iterations: int = 20
-    sparsity: Tunable = 0.1
-    noise_scale: Tunable = 1.2
-    exponent: Tunable = 1.3
-    smoothing: Tunable = 0.2
-    floor_db: Tunable = -20.0
-
-    limits = RatioStage.limits | {
-        **dict.fromkeys(["atoms", "span", "iterations"], (1, 4096)),
-        "noise_rank": (0, 4096),
-        "alpha": (0.25, 2),
-    }
-
-    def decompose(self, spectrum: Tensor, valid: Tensor) -> Decomposition:
-        nmf = ConvolutiveNMF(
-            self.atoms,
-            self.span,
-            self.noise_rank,
-            self.alpha,
-            self.iterations,
-            self.noise_seconds,
-            self.framing,
-        )
-        return nmf(
-            (power(spectrum) + 1e-8).sqrt(), valid, self.tuned("sparsity"), self.tuned("tie")
-        )
-
-    def forward(self, noisy: Tensor, estimate: Tensor, valid: Tensor) -> Tensor:
-        _, _, speech, noise = self.decompose(estimate, valid)
-        if not self.noise_rank:
-            unexplained = ((power(estimate) + 1e-8).sqrt() - speech).abs()
-            noise = frame_mean(unexplained, valid)
-        return estimate * self.gain(speech * above_rumble(self.framing, speech), noise, valid)

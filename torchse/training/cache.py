@@ -15,9 +15,9 @@ from torchse.audio.listing import Recording, find_recordings, group_names
 from torchse.audio.pairing import References
 from torchse.audio.reading import LENGTH_TOLERANCE, read_audio, resample
 from torchse.errors import AudioError, require
-from torchse.system import usable_cores
-from torchse.training.corpus import Clip, Corpus
-from torchse.unfinished import atomic, remove_abandoned
+from torchse.system.machine import usable_cores
+from torchse.system.unfinished import atomic, remove_abandoned
+from torchse.training.corpus import Corpus, Span
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,10 @@ def _cached(items: Sequence[Tracks], sample_rate: int, cache: Path) -> Corpus:
     return Corpus(audio, _clips(index, samples, tracks), sample_rate)
 
 
-def _clips(index: Path, samples: Path, tracks: int) -> list[Clip]:
+def _clips(index: Path, samples: Path, tracks: int) -> list[Span]:
     """None of them, unless both files are there and whole."""
     try:
-        clips = [Clip(*clip) for clip in json.loads(index.read_text())]
+        clips = [Span(*clip) for clip in json.loads(index.read_text())]
         size = np.float16().itemsize * tracks * sum(clip.length for clip in clips)
         return clips if samples.stat().st_size == size else []
     except (OSError, ValueError, TypeError):
@@ -65,7 +65,9 @@ def _clips(index: Path, samples: Path, tracks: int) -> list[Clip]:
 
 def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path) -> None:
     groups = group_names([tracks[-1].name for tracks in items])  # by the clean half of a pair
-    clips, start, cores = [], 0, usable_cores()
+    clips = []
+    start = 0
+    cores = usable_cores()
     remove_abandoned(samples.parent)
     with atomic(samples) as part, part.open("wb") as file, ThreadPoolExecutor(cores) as pool:
         # A few files at a time, since `map` would run ahead and hold the corpus in memory.
@@ -86,7 +88,8 @@ def _write(items: Sequence[Tracks], sample_rate: int, index: Path, samples: Path
 def _decode(tracks: Tracks, sample_rate: int) -> np.ndarray | None:
     """`(time, track)` in float16 with a peak of 1, from each recording's loudest channel."""
     try:
-        waves, channel = [], None
+        waves = []
+        channel = None
         for recording in tracks:
             audio, rate = read_audio(recording.path)
             channel = int(audio.std(1).argmax()) if channel is None else channel

@@ -18,7 +18,7 @@ from torchse.errors import require
 
 
 @dataclass(frozen=True)
-class Clip:
+class Span:
     group: str  # the speaker, or the kind of noise
     start: int
     length: int
@@ -29,7 +29,7 @@ class Corpus:
     """Clips within one `(time, track)` array: one track of mono audio, or two for pairs."""
 
     samples: np.ndarray
-    clips: Sequence[Clip]
+    clips: Sequence[Span]
     sample_rate: int
     favour: Sequence[Sequence[Any]] = ()  # patterns of groups, each with a factor for their chances
 
@@ -93,17 +93,13 @@ class Corpus:
         store = self._store(device)
 
         crops = store.new_zeros(count, samples, store.shape[1])
-        sources, targets = [], []
-        for row, start, length, offset in zip(
-            crops, *(x.tolist() for x in (starts, lengths, offsets)), strict=True
-        ):
+        spans = zip(starts.tolist(), lengths.tolist(), offsets.tolist(), strict=True)
+        for row, (start, length, offset) in zip(crops, spans, strict=True):
             repeats = range(-offset, samples, length) if overhang is None else [-offset]
             for place in repeats:  # of the clip's first sample, in the crop
-                first, last = max(place, 0), min(place + length, samples)
-                sources.append(store[start + first - place : start + last - place])
-                targets.append(row[first:last])
-        if targets:
-            torch._foreach_copy_(targets, sources)  # on a GPU, in a few launches
+                first = max(place, 0)
+                last = min(place + length, samples)
+                row[first:last] = store[start + first - place : start + last - place]
         return crops.to(device, non_blocking=True).float()
 
     def only(self, groups: Collection[str]) -> "Corpus":
@@ -124,7 +120,7 @@ class Corpus:
         if len(totals) == 1:
             clip = self.clips[0]
             kept = round(clip.length * (1 - share))
-            parts = replace(clip, length=kept), Clip("", clip.start + kept, clip.length - kept)
+            parts = replace(clip, length=kept), Span("", clip.start + kept, clip.length - kept)
             require(0 < kept < clip.length, "too little audio to train and validate on")
             return replace(self, clips=parts[:1]), replace(self, clips=parts[1:])
         held = totals.keys() & holdout

@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,46 +13,19 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from torchse import checkpoint
-from torchse.enhancer import Enhancer
+from torchse.core.enhancer import Enhancer
 from torchse.errors import UsageError, require
 from torchse.losses import Objective
-from torchse.training import processes
+from torchse.models import checkpoint
+from torchse.training import processes, resuming
 from torchse.training.examples import Batches, Examples
 from torchse.training.muon import optimisers
+from torchse.training.plans import GradientPlan
+from torchse.training.resuming import RESUME_FILE, Progress
 
 log = logging.getLogger(__name__)
 
-RESUME_FILE = "resume.safetensors"
 LOG_EVERY = 20
-
-
-@dataclass(frozen=True)
-class LoopSettings:
-    """`conf/train/gradient.yaml` explains each setting."""
-
-    steps: int
-    minutes: float | None
-    batch_size: int
-    batches: int | None
-    lr: float
-    relative_lr: float
-    weight_decay: float
-    warmup_steps: int
-    decay_share: float
-    clip_norm: float
-    loss: Mapping[str, float]
-    validate_every: int
-    validation_clips: int
-    seed: int
-
-
-@dataclass
-class Progress:
-    step: int = 0
-    seconds: float = 0.0
-    best: float = math.inf
-    yardstick: float = 0.0  # a checksum of the examples that `best` was scored on
 
 
 class Trainer:
@@ -60,78 +33,97 @@ class Trainer:
     goes on exactly, and several processes reach the same weights as one."""
 
     def __init__(
-        self, model: Enhancer, settings: LoopSettings, device: torch.device, out: Path
+        self, model: Enhancer, plan: GradientPlan, device: torch.device, out: Path
     ) -> None:
-        self.model, self.settings, self.device, self.out = model.to(device), settings, device, out
-        self.objective = Objective(model.sample_rate, settings.loss).to(device)
-        self.optimisers = optimisers(
-            model, settings.lr, settings.relative_lr, settings.weight_decay
-        )
+        self.model = model.to(device)
+        self.plan = plan
+        self.device = device
+        self.out = out
+        self.sample_rate = plan.data.sample_rate or model.sample_rate
+        self.objective = Objective(self.sample_rate, asdict(plan.loss)).to(device)
+        self.optimisers = optimisers(model, plan.lr, plan.relative_lr, plan.weight_decay)
         require(bool(self.optimisers), "the model has nothing to train")
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        self.batches = settings.batches or processes.count()
+        self.batches = plan.batches or processes.count()
         require(self.batches % processes.count() == 0, "`batches` must divide among the processes")
-        self.half = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        self.half = has_bfloat16 if plan.bfloat16 is None else plan.bfloat16
         self.progress = Progress()
 
     def run(self, training: Batches, validation: Batches) -> None:
-        s, progress, first = self.settings, self.progress, processes.rank() == 0
-        resumed = self._restore()
-        rng = np.random.default_rng(s.seed)
-        held_out = [
-            validation(s.batch_size, rng) for _ in range(0, s.validation_clips, s.batch_size)
-        ]
-        yardstick = sum(batch.noisy.abs().mean().item() for batch in held_out)
-        if not math.isclose(yardstick, progress.yardstick, rel_tol=1e-3):  # as after an upgrade
-            progress.best, progress.yardstick = math.inf, yardstick
-        board = SummaryWriter(self.out / "logs", purge_step=progress.step + 1) if first else None
-        bar = tqdm(
-            total=s.steps, initial=progress.step, unit="step", disable=None if first else True
-        )
-        start = time.monotonic() - progress.seconds
-        if board and not resumed:
-            self._validate(held_out, board)
+        is_resumed = processes.agree((self.out / RESUME_FILE).exists(), self.device)
+        if is_resumed:
+            self.progress = resuming.restore(self.out, self.model, self.optimisers)
+            log.info("resuming at step %d", self.progress.step)
+        if processes.rank() > 0:
+            for _ in self._steps(training):
+                pass
+            return
+        held_out = self._held_out(validation)
+        first = self.progress.step
+        with (
+            SummaryWriter(self.out / "logs", purge_step=first + 1) as board,
+            tqdm(total=self.plan.steps, initial=first, unit="step", disable=None) as bar,
+        ):
+            if not is_resumed:
+                self._validate(held_out, board)
+            for terms in self._steps(training):
+                bar.update()
+                if self.progress.step % LOG_EVERY == 0:
+                    for name, value in terms.items():
+                        board.add_scalar(f"train/{name}", value.item(), self.progress.step)
+                if self.progress.step % self.plan.validate_every == 0 or self._done() >= 1:
+                    self._validate(held_out, board)
+
+    def _held_out(self, validation: Batches) -> list[Examples]:
+        rng = np.random.default_rng(self.plan.seed)
+        starts = range(0, self.plan.validation_clips, self.plan.batch_size)
+        batches = [validation(self.plan.batch_size, rng) for _ in starts]
+        yardstick = sum(batch.noisy.abs().mean().item() for batch in batches)
+        if not math.isclose(yardstick, self.progress.yardstick, rel_tol=1e-3):  # after an upgrade
+            self.progress.best = math.inf
+            self.progress.yardstick = yardstick
+        return batches
+
+    def _steps(self, training: Batches) -> Iterator[dict[str, Tensor]]:
+        """The terms of each step's loss."""
+        start = time.monotonic() - self.progress.seconds
         while self._done() < 1:
             terms = self.step(training)
-            progress.step += 1
-            progress.seconds = time.monotonic() - start
-            if s.minutes:
-                progress.seconds = processes.agree(progress.seconds, self.device)
-            bar.update()
-            if board and progress.step % LOG_EVERY == 0:
-                for name, value in terms.items():
-                    board.add_scalar(f"train/{name}", value.item(), progress.step)
-            if board and (progress.step % s.validate_every == 0 or self._done() >= 1):
-                self._validate(held_out, board)
-        bar.close()
-        if board:
-            board.close()
+            self.progress.step += 1
+            self.progress.seconds = time.monotonic() - start
+            if self.plan.minutes:
+                self.progress.seconds = processes.agree(self.progress.seconds, self.device)
+            yield terms
 
     def _done(self) -> float:
-        s, progress = self.settings, self.progress
-        return max(progress.step / s.steps, progress.seconds / 60 / (s.minutes or math.inf))
+        by_steps = self.progress.step / self.plan.steps
+        by_time = self.progress.seconds / 60 / (self.plan.minutes or math.inf)
+        return max(by_steps, by_time)
 
     def _terms(self, examples: Examples) -> dict[str, Tensor]:
         noisy, clean, weight = examples
         with torch.autocast(self.device.type, torch.bfloat16, self.half):
-            estimate = self.model(noisy)
+            estimate = self.model(noisy, sample_rate=self.sample_rate)
         heard = noisy[:, self.model.reference] if self.model.is_array else noisy
         return self.objective(estimate * weight, clean * weight, heard * weight)
 
     def step(self, training: Batches) -> dict[str, Tensor]:
-        s, step = self.settings, self.progress.step
+        plan = self.plan
+        step = self.progress.step
         self.model.train()
         for index in range(processes.rank(), self.batches, processes.count()):
-            rng = np.random.default_rng([s.seed, step, index + 1])
+            rng = np.random.default_rng([plan.seed, step, index + 1])
             torch.manual_seed(rng.integers(2**63))  # for stages with dropout
-            terms = self._terms(training(s.batch_size, rng))
+            terms = self._terms(training(plan.batch_size, rng))
             (terms["loss"] / self.batches).backward()
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         processes.sum_in_place(gradients)
         for gradient in gradients:
             gradient.nan_to_num_(0, 0, 0)  # one overflow mustn't cost the run
-        torch.nn.utils.clip_grad_norm_(self.parameters, s.clip_norm)
-        share = min((step + 1) / max(s.warmup_steps, 1), 1, (1 - self._done()) / s.decay_share)
+        torch.nn.utils.clip_grad_norm_(self.parameters, plan.clip_norm)
+        warming = (step + 1) / max(plan.warmup_steps, 1)
+        share = min(warming, 1, (1 - self._done()) / plan.decay_share)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group.setdefault("peak_lr", group["lr"]) * share
@@ -145,7 +137,8 @@ class Trainer:
     def _validate(self, held_out: Sequence[Examples], board: SummaryWriter) -> None:
         """Score the held-out batches, keep the model if it is the best, and save the run."""
         self.model.eval()
-        progress, scores = self.progress, [self._terms(batch) for batch in held_out]
+        progress = self.progress
+        scores = [self._terms(batch) for batch in held_out]
         means = {name: np.mean([score[name].item() for score in scores]) for name in scores[0]}
         if not math.isfinite(means["loss"]):
             raise UsageError(f"training diverged by step {progress.step}: try a lower lr")
@@ -157,30 +150,4 @@ class Trainer:
             checkpoint.save(self.model, self.out)
         summary = ", ".join(f"{name} {value:.4f}" for name, value in means.items())
         log.info("step %d, %.1f min: validation %s", progress.step, progress.seconds / 60, summary)
-        self._save()
-
-    def _save(self) -> None:
-        tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
-        for number, optimiser in enumerate(self.optimisers):
-            for index, state in optimiser.state_dict()["state"].items():
-                tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
-        checkpoint.write_tensors(self.out / RESUME_FILE, tensors, asdict(self.progress))
-
-    def _restore(self) -> bool:
-        if not processes.agree((self.out / RESUME_FILE).exists(), self.device):
-            return False
-        tensors, progress = checkpoint.read_tensors(self.out / RESUME_FILE)
-        vars(self.progress).update(progress)
-        states = [optimiser.state_dict() for optimiser in self.optimisers]
-        weights = {}
-        for key, value in tensors.items():
-            owner, *path = key.split("/")
-            if owner == "model":
-                weights[path[0]] = value
-            else:
-                states[int(owner)]["state"].setdefault(int(path[0]), {})[path[1]] = value
-        self.model.load_state_dict(weights)
-        for optimiser, state in zip(self.optimisers, states, strict=True):
-            optimiser.load_state_dict(state)
-        log.info("resuming at step %d", self.progress.step)
-        return True
+        resuming.save(self.out, self.model, self.optimisers, progress)

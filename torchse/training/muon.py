@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from torchse.core.enhancer import Enhancer
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -45,26 +47,25 @@ class Muon(torch.optim.Optimizer):
 
 
 def optimisers(
-    model: nn.Module, lr: float, relative_lr: float, weight_decay: float
+    model: Enhancer, lr: float, relative_lr: float, weight_decay: float
 ) -> list[torch.optim.Optimizer]:
     """Muon for the layers' matrices, and Adam, without decay, for the rest.
 
     Tunable settings and dictionaries have units of their own, so they move by a share of their
-    size, `relative_lr`. Parameters named `log_...` are logarithms, for which any step is a share.
+    size, `relative_lr`. Each stage says which of its parameters are which.
     """
-    matrices: list[Tensor] = []
-    groups: list[dict[str, Any]] = []
-    others: list[Tensor] = []
-    for name, parameter in model.named_parameters():
-        if not parameter.requires_grad:
-            continue
-        if parameter.ndim == 0 or ".log_" in name:
-            size = 1.0 if parameter.ndim else abs(parameter.item()) or 0.1
-            groups.append({"params": [parameter], "lr": relative_lr * size})
-        elif parameter.ndim > 1 and name.rpartition(".")[2].startswith("weight"):
-            matrices.append(parameter)
-        else:
-            others.append(parameter)
-    groups += [{"params": others}] if others else []
-    chosen: list[torch.optim.Optimizer] = [Muon(matrices, lr, weight_decay)] if matrices else []
-    return [*chosen, torch.optim.Adam(groups, lr, betas=(0.9, 0.99))] if groups else chosen
+    declared = [stage.parameter_groups() for stage in model.stages]
+    matrices = {weight for groups in declared for weight in groups.matrices}
+    sizes = {value: size for groups in declared for value, size in groups.relative.items()}
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    chosen: list[torch.optim.Optimizer] = []
+    if for_muon := [parameter for parameter in trained if parameter in matrices]:
+        chosen.append(Muon(for_muon, lr, weight_decay))
+    for_adam = [
+        {"params": [parameter], "lr": relative_lr * sizes[parameter] if parameter in sizes else lr}
+        for parameter in trained
+        if parameter not in matrices
+    ]
+    if for_adam:
+        chosen.append(torch.optim.Adam(for_adam, lr, betas=(0.9, 0.99)))
+    return chosen

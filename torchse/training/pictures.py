@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from torchse import checkpoint
 from torchse.errors import has_modules, install_hint
-from torchse.unfinished import atomic
+from torchse.models import checkpoint
+from torchse.system.unfinished import atomic
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _dictionaries(out: Path) -> Any:
         (f"{stage.name}: {key.partition('.')[2]}", logs.numpy(), stage.framing.sample_rate)
         for stage in checkpoint.read(out)
         for key, logs in sorted(stage.weights.items(), reverse=True)
-        if key.startswith("log_atoms.")
+        if stage.framing and key.startswith("log_atoms.")
     ]
     if not found:
         return None

@@ -6,12 +6,14 @@ from typing import Any
 
 import yaml
 
-from torchse import checkpoint, config
-from torchse.environment import concealed
+from torchse.config.files import read_yaml
+from torchse.config.overrides import flatten
 from torchse.errors import UsageError, require
+from torchse.models import checkpoint
+from torchse.system.environment import concealed
+from torchse.system.unfinished import atomic
 from torchse.training import processes
-from torchse.training.loop import RESUME_FILE
-from torchse.unfinished import atomic
+from torchse.training.resuming import RESUME_FILE
 
 SETTINGS_FILE = "settings.yaml"
 MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
@@ -27,7 +29,7 @@ def check_folder(out: Path) -> dict[str, Any] | None:
         require(not has_model, f"{out} already holds a model: choose another --out")
         return None
     try:
-        record = config.read_yaml(file, resolve=False)
+        record = read_yaml(file, resolve=False)
     except UsageError:
         record = None
     is_ours = isinstance(record, dict) and record.keys() >= {"model", "model_settings", "method"}
@@ -37,7 +39,7 @@ def check_folder(out: Path) -> dict[str, Any] | None:
 
 def kept_defaults(earlier: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
     """The defaults that the run began with, which a later release may have changed."""
-    stored = config.flatten(earlier)
+    stored = flatten(earlier)
     # The first release didn't record what was given. Since then, only the mixer's have changed.
     was_given = earlier.get("given", [key for key in stored if not key.startswith("data.")])
     return {key: stored[key] for key in stored.keys() - {*was_given, *given, *MAY_CHANGE}}
@@ -46,7 +48,7 @@ def kept_defaults(earlier: Mapping[str, Any], given: Collection[str]) -> dict[st
 def claim(out: Path, record: Mapping[str, Any], earlier: Mapping[str, Any] | None) -> None:
     """Write the record, unless the earlier run had other settings or inputs."""
     if earlier:
-        _compare(out, config.flatten(concealed(earlier)), config.flatten(concealed(record)))
+        _compare(out, flatten(concealed(earlier)), flatten(concealed(record)))
     if processes.is_first():
         with atomic(out / SETTINGS_FILE) as part:
             part.write_text(yaml.safe_dump(concealed(record), sort_keys=False))

@@ -9,8 +9,10 @@ import numpy as np
 from torchse.evaluation.reporting.page import INPUT, Page
 from torchse.evaluation.reporting.statistics import Estimate, natural
 
-MOST_GROUPS, MOST_PAIRS = 40, 120
-MOST_SNRS, SNR_STEP = 12, 5  # more than so many values are rounded to this step, in dB
+MOST_GROUPS = 40
+MOST_PAIRS = 120
+MOST_SNRS = 12
+SNR_STEP = 5  # dB, to which the values are rounded if there are more
 _SNR = re.compile(
     r"(?<![a-z0-9.])(?:(?:snr(?:db)?|sn)[ _=]?(?P<after>-?\d+(?:\.\d+)?)"
     r"|(?P<before>(?:(?<![a-z0-9])-)?\d+(?:\.\d+)?)[ _]?db(?![a-z0-9]))",
@@ -43,7 +45,8 @@ def breakdowns(page: Page) -> dict[str, dict[str, dict[str, Line]]]:
 
 
 def _lines(page: Page, metric: str, groups: Groups) -> dict[str, Line]:
-    compared, lines = page.compared(metric), {}
+    compared = page.compared(metric)
+    lines = {}
     for label, inside in groups.items():
         columns = np.where(inside, compared, np.nan)
         means = page.means(columns, metric)
@@ -59,9 +62,11 @@ def _groupings(page: Page) -> Iterator[tuple[str, Groups]]:
     by_folder = {kind: folders == kind for kind in kinds} if len(kinds) <= MOST_GROUPS else {}
     folder_title = "noise" if _are_noises(page, folders) else "folder"
 
-    snrs, snr_title = np.array([snr for _, snr in named], float), "SNR"
+    snrs = np.array([snr for _, snr in named], float)
+    snr_title = "SNR"
     if np.isnan(snrs).all():
-        snrs, snr_title = page.column(INPUT, "snr"), "the input's measured SNR"
+        snrs = page.column(INPUT, "snr")
+        snr_title = "the input's measured SNR"
     if snr_title != "SNR" or len(np.unique(snrs)) > MOST_SNRS:
         snrs = SNR_STEP * np.round(snrs / SNR_STEP) + 0.0
     by_snr = {f"{snr:g} dB": snrs == snr for snr in np.unique(snrs[~np.isnan(snrs)])}

@@ -10,7 +10,9 @@ from scipy import fft, ndimage
 from torchse.evaluation.reporting.excerpts import Stretch
 
 RATE = 8000  # a voice shows below 4 kHz
-FRAME, HOP, N_FFT = 384, 128, 512
+FRAME = 384
+HOP = 128
+N_FFT = 512
 FRAME_RATE = RATE / HOP
 HERTZ = np.fft.rfftfreq(N_FFT, 1 / RATE)
 WINDOW = np.hanning(FRAME + 2)[1:-1].astype(np.float32)
@@ -35,7 +37,8 @@ def erased_stretches(before: np.ndarray, after: np.ndarray) -> list[tuple[float,
     """When a voice was removed, in seconds, from one channel's `(time,)` waves at `RATE`."""
     if len(before) < VOICED_SECONDS * RATE:
         return []
-    heard, kept = _powers(before), _powers(after)
+    heard = _powers(before)
+    kept = _powers(after)
     energy = heard.sum(1)
     is_removed = _decibels(energy / (kept.sum(1) + FLOOR)) > REMOVED_DB
     is_one_note = len(before) < LONGEST_NOTE_SECONDS * RATE and is_removed.mean() > 0.7

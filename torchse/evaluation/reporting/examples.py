@@ -10,9 +10,11 @@ from torchse.evaluation.reporting.excerpts import Excerpt, Focus, Stretch, Surve
 from torchse.evaluation.reporting.page import CLEAN, INPUT, LOWER_IS_BETTER, Page, Pick
 from torchse.evaluation.reporting.statistics import estimate
 
-PICK_BYTES, ERASED_BYTES = 5_000_000, 2_500_000
+PICK_BYTES = 5_000_000
+ERASED_BYTES = 2_500_000
 EXAMPLES = 3  # for each pick
-BEST_DB, WORST_DB = -30, 3  # the range within which a second's error is told apart
+BEST_DB = -30
+WORST_DB = 3  # the range within which a second's error is told apart
 PAUSE_DB = -45  # a second this far under the reference's loudest has no speech
 
 Examples = list[tuple[int, Excerpt]]  # each with its file's index

@@ -21,7 +21,8 @@ SECONDS = 10  # the most that is played
 MARGIN_SECONDS = 0.3  # on each side of a stretch
 SURVEY_RATE = 8000
 BLOCK_SECONDS = 20  # read at once
-RANGE_DB, PICTURE_SIZE = 75, (640, 128)
+RANGE_DB = 75
+PICTURE_SIZE = (640, 128)
 COLOURS = [(0, 0, 8), (70, 16, 110), (180, 55, 120), (250, 135, 95), (252, 250, 190)]
 
 
@@ -68,7 +69,9 @@ def excerpt(versions: Mapping[str, Sequence[Path]], part: Focus | Stretch) -> Ex
     stretch = part if isinstance(part, Stretch) else _most_telling(part(_survey(versions)))
     start = max(0, stretch.start - MARGIN_SECONDS * isinstance(part, Stretch))
     seconds = min(SECONDS, stretch.seconds + 2 * MARGIN_SECONDS)
-    waves, rate, channels = [], 0, 1
+    waves = []
+    rate = 0
+    channels = 1
     for paths in versions.values():
         with open_recording(paths) as reader:
             rate = rate or next((r for r in (8000, 16000) if reader.rate <= r), 32000)
@@ -95,7 +98,8 @@ def _most_telling(interest: np.ndarray) -> Stretch:
 
 
 def _survey(versions: Mapping[str, Sequence[Path]]) -> Survey:
-    powers, errors = defaultdict(list), defaultdict(list)
+    powers = defaultdict(list)
+    errors = defaultdict(list)
     with contextlib.ExitStack() as stack:
         readers = [stack.enter_context(open_recording(paths)) for paths in versions.values()]
         while (seconds := _next_seconds(readers)).size:

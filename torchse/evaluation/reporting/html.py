@@ -9,12 +9,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from torchse.environment import concealed
 from torchse.evaluation.reporting import examples
 from torchse.evaluation.reporting.breakdowns import breakdowns
 from torchse.evaluation.reporting.page import INPUT, LOWER_IS_BETTER, Page
-from torchse.tables import cell
-from torchse.unfinished import atomic
+from torchse.system.environment import concealed
+from torchse.system.tables import cell
+from torchse.system.unfinished import atomic
 
 TABLE_BYTES = 11_000_000  # with the examples, a page stays under 20 MB
 MOST_LISTED = 200  # failures, or stretches
@@ -65,7 +65,8 @@ def _shown(value: Any) -> Any:
 
 def _files(page: Page) -> dict[str, Any]:
     """The table of files, compressed; for a huge corpus, an even sample that fits."""
-    stride, metrics = 1, page.metrics
+    stride = 1
+    metrics = page.metrics
     while True:
         scores = {
             system: {m: _thousandths(page.column(system, m)[::stride]) for m in metrics}

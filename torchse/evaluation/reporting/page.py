@@ -9,9 +9,10 @@ import numpy as np
 
 from torchse.evaluation.reporting.excerpts import Focus, Stretch
 from torchse.evaluation.reporting.statistics import Estimate, estimate
-from torchse.tables import Table
+from torchse.system.tables import Table
 
-INPUT, CLEAN = "noisy input", "clean"
+INPUT = "noisy input"
+CLEAN = "clean"
 LOWER_IS_BETTER = {"lsd", "wer", "distortion"}
 
 

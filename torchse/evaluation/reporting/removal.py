@@ -10,21 +10,23 @@ import numpy as np
 from torchse.audio.listing import is_single_file
 from torchse.audio.microphones import open_recording
 from torchse.audio.reading import Reader, resample
-from torchse.batch.corpus import Shard
-from torchse.batch.job import Summary
-from torchse.batch.plan import names_a_file
 from torchse.errors import AudioError, require
 from torchse.evaluation.reporting import erased
 from torchse.evaluation.reporting.excerpts import Stretch, Survey
 from torchse.evaluation.reporting.html import SIGNATURE, write_page
 from torchse.evaluation.reporting.page import INPUT, Page, Pick, columns_of
-from torchse.system import starts_with
-from torchse.tables import write_csv
-from torchse.workers import Crash, map_items
+from torchse.jobs.inputs import Shard
+from torchse.jobs.job import Summary
+from torchse.jobs.plan import names_a_file
+from torchse.system.machine import starts_with
+from torchse.system.tables import write_csv
+from torchse.system.workers import Crash, map_items
 
 log = logging.getLogger(__name__)
 
-FRAME_SECONDS, QUIET_SHARE, LOUD_SHARE = 0.032, 0.2, 0.2
+FRAME_SECONDS = 0.032
+QUIET_SHARE = 0.2
+LOUD_SHARE = 0.2
 BLOCK_FRAMES = 1024  # read at once
 OUTPUT = "enhanced"
 MEASURES = {
@@ -59,7 +61,8 @@ def report_path(source: Path, output: Path, shard: Shard | None, overwrite: bool
 
 def write_removal_report(summary: Summary, path: Path, workers: int | None) -> None:
     """It reads the files again, so it also covers those that earlier runs made."""
-    plan, failures = summary.plan, dict(summary.failures)
+    plan = summary.plan
+    failures = dict(summary.failures)
     names = [plan.recordings[key].name for key in sorted(plan.outputs)]
     pairs = [(plan.recordings[k].paths, plan.folder / v) for k, v in sorted(plan.outputs.items())]
     removals = []
@@ -121,7 +124,9 @@ def _picks(scores: dict[str, np.ndarray]) -> list[Pick]:
 
 
 def _removal(pair: tuple[list[Path], Path]) -> Removal | str:
-    powers, stretches, start = [], list[Stretch](), 0.0
+    powers = []
+    stretches = list[Stretch]()
+    start = 0.0
     try:
         with open_recording(pair[0]) as source, Reader(pair[1]) as output:
             for waves in _blocks(source, output):
@@ -138,7 +143,8 @@ def _blocks(source: Reader, output: Reader) -> Iterator[np.ndarray]:
     size = BLOCK_FRAMES * round(FRAME_SECONDS * source.rate)
 
     def read() -> np.ndarray:
-        before, after = source.read(size), output.read(size)
+        before = source.read(size)
+        after = output.read(size)
         samples = min(before.shape[1], after.shape[1])
         return np.stack([before[: len(after), :samples], after[:, :samples]])
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from torchse.environment import concealed
 from torchse.errors import require
 from torchse.evaluation.metrics import UNITS
 from torchse.evaluation.reporting.html import SIGNATURE, write_page
 from torchse.evaluation.reporting.page import CLEAN, INPUT, Page, columns_of
 from torchse.evaluation.scores import Evaluation, Row
-from torchse.system import starts_with
-from torchse.tables import Table, write_csv
-from torchse.unfinished import atomic
+from torchse.system.environment import concealed
+from torchse.system.machine import starts_with
+from torchse.system.tables import Table, write_csv
+from torchse.system.unfinished import atomic
 
 FIRST_COLUMNS = ["file", "seconds", "sample_rate"]
 STARTS = {  # by which each of our files is known

@@ -45,7 +45,10 @@ def _fast_rls(
     difference is fed back (Slock and Kailath 1991). It starts again if it diverges even so,
     or if one sample outweighs all that it remembers, as after a silence.
     """
-    forward, backward, gain, scalars = state[FORWARD], state[BACKWARD], state[GAIN], state[SCALARS]
+    forward = state[FORWARD]
+    backward = state[BACKWARD]
+    gain = state[GAIN]
+    scalars = state[SCALARS]
     has_energy = scalars[FORWARD_ENERGY] > 1e-12 * level < scalars[BACKWARD_ENERGY]
     if not (_is_sound(scalars[LIKELIHOOD]) and has_energy):
         for tap in range(taps + 1):
@@ -53,10 +56,12 @@ def _fast_rls(
         caution = CAUTION * (10 if scalars[AGE] else 1)  # by now the filter is worth keeping
         scalars[BACKWARD_ENERGY] = caution * taps * (level + signal[now] ** 2)
         scalars[FORWARD_ENERGY] = scalars[BACKWARD_ENERGY] * forgetting**taps
-        scalars[LIKELIHOOD], scalars[AGE] = 1.0, 0.0
+        scalars[LIKELIHOOD] = 1.0
+        scalars[AGE] = 0.0
 
     past = signal[now - taps : now + 1]
-    ahead, behind = past[taps], past[0] if scalars[AGE] >= taps else 0.0
+    ahead = past[taps]
+    behind = past[0] if scalars[AGE] >= taps else 0.0
     for tap in range(taps):
         ahead -= forward[tap] * past[tap]
         behind -= backward[tap] * past[tap + 1]
@@ -108,12 +113,21 @@ def adapt(
     `levels` holds each microphone's power and its largest sane output. A `trajectory` with any
     samples receives the filters that were used.
     """
-    inputs, state, out, level = microphones[row], states[row], outputs[row], levels[row]
+    inputs = microphones[row]
+    state = states[row]
+    out = outputs[row]
+    level = levels[row]
     taps = out.shape[1] - inputs.shape[1]
-    w1, w2, s1, s2 = state[0, FILTER], state[1, FILTER], out[0], out[1]
+    w1 = state[0, FILTER]
+    w2 = state[1, FILTER]
+    s1 = out[0]
+    s2 = out[1]
     for sample in range(lengths[row]):
-        now, rest1, rest2 = sample + taps, inputs[0, sample], inputs[1, sample]
-        past1, past2 = s1[sample + 1 : now + 1], s2[sample + 1 : now + 1]
+        now = sample + taps
+        rest1 = inputs[0, sample]
+        rest2 = inputs[1, sample]
+        past1 = s1[sample + 1 : now + 1]
+        past2 = s2[sample + 1 : now + 1]
         for tap in range(taps - 1):
             rest1 -= w1[tap] * past2[tap]
             rest2 -= w2[tap] * past1[tap]
@@ -124,11 +138,13 @@ def adapt(
         if not (loop > 0.01 and abs(s1[now]) <= level[0, 1] and abs(s2[now]) <= level[1, 1]):
             for tap in range(taps):  # the feedback loop is unstable
                 w1[tap] = w2[tap] = 0.0
-            s1[now], s2[now] = inputs[0, sample], inputs[1, sample]
+            s1[now] = inputs[0, sample]
+            s2[now] = inputs[1, sample]
 
         power = usual = 0.0  # of both outputs, each against its microphone's
         for own in range(2):
-            scalars, squared = state[own, SCALARS], out[own, now] ** 2 + 1e-30 * level[own, 0]
+            scalars = state[own, SCALARS]
+            squared = out[own, now] ** 2 + 1e-30 * level[own, 0]
             if not scalars[AGE]:
                 scalars[USUAL_POWER] = level[own, 0]
             scalars[POWER] += POWER_RATE * (squared - scalars[POWER])
@@ -139,9 +155,11 @@ def adapt(
                 for tap in range(taps):
                     trajectory[row, sample, own, tap] = state[own, FILTER, tap]
         for own in range(2):
-            other, mine = 1 - own, state[own]
+            other = 1 - own
+            mine = state[own]
             if power > JUMP * usual:
-                mine[SCALARS, LIKELIHOOD], mine[SCALARS, USUAL_POWER] = 0.0, level[own, 0]
+                mine[SCALARS, LIKELIHOOD] = 0.0
+                mine[SCALARS, USUAL_POWER] = level[own, 0]
             if is_nlms:
                 scale = _nlms(mine, out[other], now, taps, level[other, 0])
             else:
@@ -155,19 +173,16 @@ def adapt(
 
 def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
     """Turn gradients of the outputs into those of the inputs, for filters held as they were."""
-    filters, grad = trajectory[row], gradients[row]
+    filters = trajectory[row]
+    grad = gradients[row]
     samples, _, taps = filters.shape
     for now in range(samples - 1, -1, -1):
-        a, b, first, second = (
-            filters[now, 0, taps - 1],
-            filters[now, 1, taps - 1],
-            grad[0, now],
-            grad[1, now],
-        )
-        grad[0, now], grad[1, now] = (
-            (first - b * second) / (1 - a * b),
-            (second - a * first) / (1 - a * b),
-        )
+        a = filters[now, 0, taps - 1]
+        b = filters[now, 1, taps - 1]
+        first = grad[0, now]
+        second = grad[1, now]
+        grad[0, now] = (first - b * second) / (1 - a * b)
+        grad[1, now] = (second - a * first) / (1 - a * b)
         for lag in range(1, taps if now >= taps else now + 1):
             grad[1, now - lag] -= filters[now, 0, taps - 1 - lag] * grad[0, now]
             grad[0, now - lag] -= filters[now, 1, taps - 1 - lag] * grad[1, now]
@@ -183,7 +198,8 @@ def _for_cpu(function: Callable[..., None]) -> Any:
 
 def launch(function: Callable[..., None], tensors: list[Tensor], *numbers: Any) -> None:
     """Run a function on every row, in place. Where Numba can't use the GPU, the CPU stands in."""
-    rows, device = len(tensors[0]), tensors[0].device
+    rows = len(tensors[0])
+    device = tensors[0].device
     if device.type == "cuda":
         from numba import cuda
 

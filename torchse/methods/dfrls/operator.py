@@ -44,7 +44,8 @@ def cancel(
 
 @cancel.register_fake
 def _(microphones: Tensor, lengths: Tensor, levels: Tensor, state: Tensor, *settings: Any) -> Any:
-    (batch, _, samples), (taps, *_, keep_trajectory) = microphones.shape, settings
+    (batch, _, samples) = microphones.shape
+    (taps, *_, keep_trajectory) = settings
     trajectory = state.new_empty(batch, samples * keep_trajectory, 2, taps)
     return microphones.new_empty(microphones.shape), torch.empty_like(state), trajectory
 

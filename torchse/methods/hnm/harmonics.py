@@ -6,12 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchse.dsp.framing import Framing
 from torchse.dsp.masked import smooth_frames
 from torchse.dsp.stft import power
 from torchse.methods.hnm.pitch import LOWEST_PITCH
-from torchse.methods.stage import Framing
 
 TOP_HZ = 5000  # nothing above is voiced
+ENERGY_FLOOR = 5e-4  # times n_fft², for harmonics that lie past the last bin
+POWER_FLOOR = 1e-6
+LEAST_MERIT = 0.15  # the share of its stretch, beyond chance, that a voiced harmonic explains
+LIMIT_MARGIN_HZ = 500  # over the last voiced harmonic
+POLE_GAP = 1e-3  # bins
 
 
 class Comb:
@@ -23,7 +28,8 @@ class Comb:
     """
 
     def __init__(self, pitch: Tensor, framing: Framing) -> None:
-        self.framing, resolution = framing, framing.sample_rate / framing.n_fft
+        self.framing = framing
+        resolution = framing.sample_rate / framing.n_fft
         self.bins = min(framing.bins, math.ceil(TOP_HZ / resolution))
         self.count = math.ceil(self.bins * resolution / LOWEST_PITCH) + 1
         self.hertz = pitch * torch.arange(1, self.count + 1, device=pitch.device)
@@ -33,17 +39,17 @@ class Comb:
         offset = position - self.below * self.spacing
         scale = (1 - 2 * (position % 2)).to(pitch.dtype) * (framing.n_fft / torch.pi)
         self.lobes = _lobe(offset) * scale, _lobe(self.spacing - offset) * scale
+        lower, upper = self.lobes
         self.energy = (
-            self._collect(*(lobe.square() for lobe in self.lobes)) + 5e-4 * framing.n_fft**2
+            self._collect(lower.square(), upper.square()) + ENERGY_FLOOR * framing.n_fft**2
         )
 
     def _collect(self, lower: Tensor, upper: Tensor) -> Tensor:
         """Sum what each bin gives to its two harmonics."""
         zeros = lower.new_zeros(*lower.shape[:-1], self.count + 1)
-        return (
-            zeros.scatter_add(-1, self.below, lower)[..., 1:]
-            + zeros.scatter_add(-1, self.below, upper)[..., :-1]
-        )
+        from_above = zeros.scatter_add(-1, self.below, lower)[..., 1:]
+        from_below = zeros.scatter_add(-1, self.below, upper)[..., :-1]
+        return from_above + from_below
 
     def fit(self, spectrum: Tensor) -> Tensor:
         """Complex amplitudes by least squares, weighted in time by the window's square.
@@ -55,13 +61,10 @@ class Comb:
         return self._collect(low * self.lobes[0], low * self.lobes[1]) / self.energy
 
     def spectrum(self, amplitudes: Tensor) -> Tensor:
-        lower, upper = (
-            pad(amplitudes, (1, 0)).gather(-1, self.below),
-            amplitudes.gather(-1, self.below),
-        )
-        return pad(
-            lower * self.lobes[0] + upper * self.lobes[1], (0, self.framing.bins - self.bins)
-        )
+        lower = pad(amplitudes, (1, 0)).gather(-1, self.below)
+        upper = amplitudes.gather(-1, self.below)
+        voiced = lower * self.lobes[0] + upper * self.lobes[1]
+        return pad(voiced, (0, self.framing.bins - self.bins))
 
     def around(self, observed: Tensor) -> Tensor:
         """The total power in the stretch of spectrum that belongs to each harmonic."""
@@ -72,18 +75,17 @@ class Comb:
     def voiced_limit(self, amplitudes: Tensor, observed: Tensor, valid: Tensor) -> Tensor:
         """The maximum voiced frequency: the cut, taken softly, that has the most harmonics below it
         which explain more of their stretch's power than they would of noise."""
-        total = self.around(observed) + 1e-6
+        total = self.around(observed) + POWER_FLOOR
         explained = power(amplitudes) * self.energy / total
         chance = (1 / self.spacing).clamp_max(0.5)
-        merit = ((explained - chance) / (1 - chance) - 0.15) * (self.hertz < TOP_HZ) - (
-            self.hertz >= TOP_HZ
-        ) * 1.0
+        merit = (explained - chance) / (1 - chance) - LEAST_MERIT
+        merit = torch.where(self.hertz < TOP_HZ, merit, -1)
         limit = (torch.softmax(2 * merit.cumsum(-1), -1) * self.hertz).sum(-1, keepdim=True)
-        return smooth_frames(limit * valid, 0.25) + 500
+        return smooth_frames(limit * valid, 0.25) + LIMIT_MARGIN_HZ
 
 
 def _lobe(distance: Tensor) -> Tensor:
     """`K`, for distances of 0 or more, written to be well behaved around its removable pole."""
     gap = 0.5 - distance
-    gap = torch.where(gap.abs() < 1e-3, 1e-3, gap)
+    gap = torch.where(gap.abs() < POLE_GAP, POLE_GAP, gap)
     return torch.sin(torch.pi * gap) / (4 * gap * (1 - gap))

@@ -6,17 +6,20 @@ import torch
 from torch import Tensor, nn
 
 from torchse.dsp.bands import Bands
+from torchse.dsp.framing import Framing
 from torchse.dsp.masked import masked, rms
 from torchse.dsp.rumble import remove_offset
 from torchse.dsp.stft import istft, power, root_hann, stft, valid_frames
 from torchse.methods.hnm.harmonics import Comb
 from torchse.methods.hnm.pitch import PitchTracker
-from torchse.methods.stage import Framing
 
 FINE = Framing(hop=128)  # 8 ms steps follow a voice better than a cascade's 16 ms
 NOISE_BANDS = 80
 SHAPING_PASSES = 3  # overlapping frames blur the envelope, and later passes correct for it
 VOICED_SALIENCE = 0.14
+VOICING_SLOPE = 80  # of the log odds that a frame is voiced, against its salience
+EDGE_HZ = 150  # over which the harmonics fade at the maximum voiced frequency
+POWER_FLOOR = 1e-12
 
 
 class Parameters(NamedTuple):
@@ -32,7 +35,7 @@ class Parameters(NamedTuple):
 
 def voiced_share(hertz: Tensor, voicing: Tensor, voiced_limit: Tensor) -> Tensor:
     """How voiced these frequencies are, from 0 to 1."""
-    return voicing * torch.sigmoid((voiced_limit - hertz) / 150)
+    return voicing * torch.sigmoid((voiced_limit - hertz) / EDGE_HZ)
 
 
 class Analysis(nn.Module):
@@ -40,11 +43,13 @@ class Analysis(nn.Module):
 
     def __init__(self, framing: Framing = FINE) -> None:
         super().__init__()
-        self.framing, self.tracker = framing, PitchTracker(framing)
+        self.framing = framing
+        self.tracker = PitchTracker(framing)
         self.bands = Bands(NOISE_BANDS, framing.bins, framing.sample_rate)
 
     def forward(self, wave: Tensor, lengths: Tensor | None = None) -> Parameters:
-        n_fft, hop = self.framing.n_fft, self.framing.hop
+        n_fft = self.framing.n_fft
+        hop = self.framing.hop
         if lengths is None:
             lengths = torch.full(wave.shape[:1], wave.shape[1], device=wave.device)
         wave = remove_offset(masked(wave, lengths), lengths, self.framing.sample_rate)
@@ -53,15 +58,16 @@ class Analysis(nn.Module):
         spectrum = stft(wave, root_hann(n_fft, wave), hop)
         valid = valid_frames(lengths, spectrum, hop)
         pitch, salience = self.tracker(wave, valid)
-        voicing, comb = torch.sigmoid(80 * (salience - VOICED_SALIENCE)), Comb(pitch, self.framing)
+        voicing = torch.sigmoid(VOICING_SLOPE * (salience - VOICED_SALIENCE))
+        comb = Comb(pitch, self.framing)
         fitted = comb.fit(spectrum)
         limit = comb.voiced_limit(fitted, power(spectrum), valid)
         rest = spectrum - comb.spectrum(fitted * voiced_share(comb.hertz, voicing, limit))
-        noise = (self.bands.average(power(rest)) * (2 / n_fft) + 1e-12).sqrt()
-        amplitudes, scale = (power(fitted) + 1e-16).sqrt(), level[..., None] * valid
-        return Parameters(
-            pitch, voicing, limit, amplitudes * scale, (fitted + 1e-12).angle(), noise * scale
-        )
+        noise = (self.bands.average(power(rest)) * (2 / n_fft) + POWER_FLOOR).sqrt()
+        amplitudes = (power(fitted) + 1e-16).sqrt()
+        scale = level[..., None] * valid
+        phases = (fitted + POWER_FLOOR).angle()
+        return Parameters(pitch, voicing, limit, amplitudes * scale, phases, noise * scale)
 
 
 class Synthesis(nn.Module):
@@ -75,8 +81,10 @@ class Synthesis(nn.Module):
     def forward(self, parameters: Parameters, samples: int | None = None) -> Tensor:
         """`(batch, samples)`; by default, all the samples that the frames cover in full."""
         pitch, voicing, limit, amplitudes, phases, noise = parameters
-        n_fft, hop = self.framing.n_fft, self.framing.hop
-        comb, window = Comb(pitch, self.framing), root_hann(n_fft, pitch)
+        n_fft = self.framing.n_fft
+        hop = self.framing.hop
+        comb = Comb(pitch, self.framing)
+        window = root_hann(n_fft, pitch)
         if phases is None:
             turns = (pitch.double().cumsum(1) - pitch / 2) * (hop / self.framing.sample_rate) % 1
             phases = 2 * torch.pi * turns.to(pitch.dtype) * comb.hertz / pitch
@@ -85,11 +93,9 @@ class Synthesis(nn.Module):
         )
         share = voiced_share(comb.hertz, voicing, limit)
         harmonics = comb.spectrum(torch.complex(phases.cos(), phases.sin()) * (amplitudes * share))
-        covered = (pitch.shape[1] - n_fft // hop + 1) * hop
-        hiss, wanted = (
-            _white_noise(covered, pitch).expand(len(pitch), -1),
-            noise.square() * (n_fft / 2),
-        )
+        covered = (pitch.shape[1] - self.framing.overlap + 1) * hop
+        hiss = _white_noise(covered, pitch).expand(len(pitch), -1)
+        wanted = noise.square() * (n_fft / 2)
         for _ in range(SHAPING_PASSES):
             # Like what the analysis left over, the noise lies between the harmonics. Scaling by its
             # own band levels keeps its chance swells out of the envelope.

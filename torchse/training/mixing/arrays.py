@@ -20,7 +20,8 @@ class ArrayMixer:
     """
 
     def __init__(self, mixer: Mixer, reference: int) -> None:
-        self.mixer, self.reference = mixer, reference
+        self.mixer = mixer
+        self.reference = reference
 
     def __call__(self, size: int, rng: Generator) -> Examples:
         noisy, clean, weight = self.mixer(size, rng)
@@ -29,7 +30,8 @@ class ArrayMixer:
         return Examples(speech + noise, speech[:, self.reference], weight)
 
     def _place(self, source: Tensor, channels: int, rng: Generator) -> Tensor:
-        mixer, (low, high) = self.mixer, self.mixer.settings.direct_db
+        mixer = self.mixer
+        (low, high) = self.mixer.settings.direct_db
         rooms = [mixer.filters.room(rng.uniform(low, high), rng, channels) for _ in source]
         delays = rng.uniform(0, LONGEST_DELAY, (len(source), channels, 1))
         phases = torch.from_numpy(-2 * np.pi * delays).to(source) * mixer.canvas.hertz

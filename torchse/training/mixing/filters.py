@@ -43,6 +43,9 @@ class Filters:
         top = torch.sigmoid((rng.uniform(3400, 3850) - self.hertz) / 30) * (self.hertz < 4000)
         return top * self.low_cut(rng.uniform(100, 400) if rng.random() < 0.5 else 0, order=4)
 
+    def codec(self, rng: Generator) -> Tensor:
+        return torch.sigmoid((rng.uniform(8000, 20_000) - self.hertz) / log_uniform(10, 100, rng))
+
     def room(self, direct_db: float, rng: Generator, channels: int = 1) -> Tensor:
         """`(channel, bin)`: a direct path, then echoes that thicken into a decaying tail, whose
         treble dies sooner than its bass."""

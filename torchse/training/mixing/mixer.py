@@ -38,7 +38,8 @@ class Mixer:
         self.low_cut = self.filters.low_cut(settings.low_cut_hz, order=8)
 
     def __call__(self, size: int, rng: Generator) -> Examples:
-        s, canvas = self.settings, self.canvas
+        s = self.settings
+        canvas = self.canvas
         talkers = self._speech(size, rng)
         kind = rng.random(size)
         clean = talkers * canvas.tensor(kind >= s.noise_alone)[:, None]
@@ -52,6 +53,8 @@ class Mixer:
         waves = torch.stack([clean + noise, clean], 1)
         for row in chosen(s.telephone, size, rng):
             waves[row] = torch.fft.irfft(torch.fft.rfft(waves[row]) * self.filters.telephone(rng))
+        for row in chosen(s.low_passed, size, rng) if s.low_passed else ():
+            waves[row] = torch.fft.irfft(torch.fft.rfft(waves[row]) * self.filters.codec(rng))
         quietest, loudest = s.level_db
         wanted = canvas.tensor(10 ** (rng.uniform(quietest, loudest, (size, 1, 1)) / 20))
         waves *= wanted / level(waves[:, :1])
@@ -69,7 +72,8 @@ class Mixer:
 
         Returns the speech, the noise, and a weight that turns the louder part down for the loss.
         """
-        s, canvas = self.settings, self.canvas
+        s = self.settings
+        canvas = self.canvas
         step_db = rng.uniform(-8, 8) if rng.random() < SIMILAR_LEVELS else rng.uniform(0, s.turn_db)
         louder = 10 ** (min(step_db, s.turn_db) / 20)
         part = self._part(rng)
@@ -89,7 +93,9 @@ class Mixer:
         return gaussian_filter1d(is_inside.astype(float), 3)
 
     def _speech(self, size: int, rng: Generator) -> Tensor:
-        s, canvas, filters = self.settings, self.canvas, self.filters
+        s = self.settings
+        canvas = self.canvas
+        filters = self.filters
         groups = []
         for count in _group_sizes(size):
             speed = rng.choice(s.speech_speeds)
@@ -117,7 +123,9 @@ class Mixer:
         return self.speech.crops(count, samples, rng, self.canvas.device, overhang)[..., 0]
 
     def _noise(self, size: int, rng: Generator) -> Tensor:
-        s, canvas, filters = self.settings, self.canvas, self.filters
+        s = self.settings
+        canvas = self.canvas
+        filters = self.filters
         groups = []
         for count in _group_sizes(size):
             samples = canvas.samples_at(rng.choice(s.noise_speeds))
@@ -138,7 +146,8 @@ class Mixer:
         return unit(noise)
 
     def _noise_crops(self, count: int, samples: int, rng: Generator) -> Tensor:
-        s, canvas = self.settings, self.canvas
+        s = self.settings
+        canvas = self.canvas
 
         def summed(corpus: Corpus, each: np.ndarray, low: float, high: float) -> Tensor:
             """For each row, that many crops at random levels, between these powers of 10."""

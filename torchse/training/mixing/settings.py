@@ -1,28 +1,28 @@
 """How examples are mixed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from torchse.errors import require
 
 
-@dataclass(frozen=True)
+@dataclass
 class MixSettings:
     """`conf/data/mixed.yaml` explains each setting."""
 
+    sample_rate: int | None
     seconds: float
-    snr_db: Sequence[float]
-    level_db: Sequence[float]
-    speech_speeds: Sequence[float]
-    noise_speeds: Sequence[float]
+    snr_db: list[float]
+    level_db: list[float]
+    speech_speeds: list[float]
+    noise_speeds: list[float]
     speech_eq_db: float
     noise_eq_db: float
-    direct_db: Sequence[float]
+    direct_db: list[float]
     microphones: int
     treble_db: float
     low_cut_hz: float
-    favour: Sequence[Sequence[Any]]
+    favour: list[Any]
     turns: float
     turn_db: float
     turn_levelling: float
@@ -41,6 +41,7 @@ class MixSettings:
     reverberant: float
     reverberant_noise: float
     telephone: float
+    low_passed: float
     faint_noise: float
     speech_alone: float
     noise_alone: float
@@ -53,6 +54,10 @@ class MixSettings:
             elif name in ("snr_db", "level_db", "direct_db"):
                 fits = len(value) == 2 and all(map(_is_number, value)) and value[0] <= value[1]
                 require(fits, f"data.{name} must be [lowest, highest]")
+            elif name == "sample_rate":
+                require(
+                    value is None or 8000 <= value <= 192_000, "data.sample_rate is out of range"
+                )
             elif name == "microphones":
                 require(2 <= value <= 64, "data.microphones must be from 2 to 64")
             elif name == "favour":

@@ -1,1 +1,0 @@
-"""The batch engine: arrays, long recordings and whole corpora through any model."""

@@ -1,0 +1,1 @@
+"""YAML files, and the `key=value` overrides of any of them."""

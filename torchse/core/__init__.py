@@ -1,0 +1,1 @@
+"""What a stage is, and how a cascade runs its stages."""

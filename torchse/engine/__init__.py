@@ -1,0 +1,1 @@
+"""Recordings of any length, rate and number through a model."""

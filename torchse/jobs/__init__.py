@@ -1,0 +1,1 @@
+"""`torchse enhance`: planning, running and resuming a job on files."""

@@ -1,0 +1,1 @@
+"""Models from names, YAML files and checkpoints."""

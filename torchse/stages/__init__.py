@@ -1,0 +1,1 @@
+"""The built-in stages. Each module holds the one stage of its name."""
