@@ -56,7 +56,7 @@ def commands_in(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "adding-a-method.md", "recipes.md", "microphones.md"]
+    "name", ["README.md", "adding-a-method.md", "cascades.md", "recipes.md", "microphones.md"]
 )
 def test_command_examples(examples, cli, corpora, name):
     for folder in ("noisy", "clean", "speech", "noise"):

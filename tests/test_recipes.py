@@ -167,3 +167,15 @@ def test_yaml_that_refers_to_itself_or_explodes(cli, corpora, tmp_path, text):
     assert "a.yaml" in cli("run", tmp_path / "a.yaml", "--out", tmp_path, status=2)
     model = "-m", tmp_path / "a.yaml"
     assert "a.yaml" in cli("enhance", corpora / "noisy", tmp_path / "out", *model, status=2)
+
+
+def test_a_full_band_recipe(cli, tmp_path):
+    save(tmp_path / "speech/a.wav", noise(2, 48000, level=0.1), 48000)
+    save(tmp_path / "noise/hiss.wav", noise(4, 48000, seed=1), 48000)
+    sources = f"speech: {tmp_path}/speech, noise: {tmp_path}/noise"
+    (tmp_path / "a.yaml").write_text(
+        f"mix: {{m: {{{sources}, snr_db: [10], sample_rate: 48000}}}}\n"
+        "test: {noisy: m/noisy, clean: m/clean, metrics: [treble_snr]}\nsystems: {wiener: }"
+    )
+    cli("run", tmp_path / "a.yaml", "--out", tmp_path / "out")
+    assert float(results(tmp_path / "out")[0]["treble_snr"]) == pytest.approx(10, abs=0.2)

@@ -1,7 +1,7 @@
 """Sets of noisy and clean pairs for experiments, from folders of speech and noise."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,7 @@ class Mix:
     folds: int = 1
     fold: int = 0  # keep every `folds`-th utterance from this one on
     other_folds: bool = False  # or keep all but those
+    sample_rate: int = field(default=RATE, repr=False)  # a folder is named after the repr
 
     def write(self, out: Path, seed: int) -> None:
         require(self.half in ("first", "second"), "half must be first or second")
@@ -43,26 +44,27 @@ class Mix:
         require(bool(chosen), f"no utterances of {self.speech} are chosen")
         noises = {name: self._noise(name) for name in self.noise}
         for name, noise in noises.items():
-            write_wave(out / "noise" / f"{name}.wav", noise)
+            write_wave(out / "noise" / f"{name}.wav", noise, self.sample_rate)
         rng = np.random.default_rng([seed, self.fold, self.other_folds])
         are_unique = len({r.path.stem.casefold() for r in chosen}) == len(chosen)
         for number, recording in enumerate(chosen if self.snr_db else []):
-            clean = read_mono(recording.path, RATE)
+            clean = read_mono(recording.path, self.sample_rate)
             file = f"{recording.path.stem}.wav"
             file = file if are_unique else f"{number}-{file}"
-            write_wave(out / "clean" / file, clean)
+            write_wave(out / "clean" / file, clean, self.sample_rate)
             for name, noise in noises.items():
                 for level in self.snr_db:
                     crop = looped(noise, len(clean), rng)
-                    gain = (
-                        np.linalg.norm(clean) / (np.linalg.norm(crop) + 1e-12) * 10 ** (-level / 20)
+                    gain = np.linalg.norm(clean) / (np.linalg.norm(crop) + 1e-12)
+                    mixture = clean + gain * 10 ** (-level / 20) * crop
+                    write_wave(
+                        out / "noisy" / name / f"{level}dB" / file, mixture, self.sample_rate
                     )
-                    write_wave(out / "noisy" / name / f"{level}dB" / file, clean + gain * crop)
         with atomic(out / DONE) as part:
             part.write_text("".join(f"{r.path.absolute()}\n" for r in chosen), "utf-8")
 
     def _noise(self, name: str) -> np.ndarray:
-        whole = joined(self.noise[name], RATE)
+        whole = joined(self.noise[name], self.sample_rate)
         half = np.array_split(whole, 2)[self.half == "second"]
         copies = (self.talkers or {}).get(name, 1)
         return np.sum([np.roll(half, k * len(half) // copies) for k in range(copies)], axis=0)
@@ -81,6 +83,6 @@ def looped(noise: np.ndarray, samples: int, rng: np.random.Generator) -> np.ndar
     return noise.take(rng.integers(len(noise)) + np.arange(samples), mode="wrap")
 
 
-def write_wave(path: Path, wave: np.ndarray) -> None:
+def write_wave(path: Path, wave: np.ndarray, rate: int = RATE) -> None:
     with atomic(path) as part:
-        write_audio(part, [wave[None]], RATE, 1, Format("WAV", "FLOAT"))
+        write_audio(part, [wave[None]], rate, 1, Format("WAV", "FLOAT"))

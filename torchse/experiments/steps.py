@@ -140,6 +140,7 @@ class Steps:
     def _mix(self, name: str, step: dict[str, Any]) -> None:
         mix = self._located(_checked(mixtures.Mix, name, step))
         inputs = [self._contents(path) for path in (mix.speech, *mix.noise.values())]
+        inputs.append(str(mix.sample_rate))
         folder = self.folders[name] = folder_for_inputs(self.out, name, [mix, self.seed], inputs)
         if not (folder / mixtures.DONE).exists():
             mix.write(folder, self.seed)
