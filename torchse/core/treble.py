@@ -36,7 +36,7 @@ class TrebleStage(Stage):
     needs = Needs(full_band, any_rate=True, is_treble=True)
 
     def gains(self, bands: Split, valid: Tensor) -> tuple[Tensor, Tensor]:
-        """For each frame and band, and for each bin."""
+        """Those of `(batch, frame, band, part)`, and the notches by bin."""
         raise NotImplementedError
 
     @full_precision
@@ -62,7 +62,9 @@ class StatisticalTreble(TrebleStage):
         floor = (frame_mean(guide.clamp_min(1e-3) ** -2, valid) + 1e-6).rsqrt().clamp_max(1)
         presence = (4 * (guide - floor).relu() / (1.001 - floor)).clamp_max(1)
 
-        noise = NOISE_SCALE * track_noise(bands.upper, valid, self.framing, NOISE_SECONDS)
-        snr = smooth_bins(smooth_frames(bands.upper / noise * valid, 0.2), 0.15)
+        upper = bands.upper.mean(-1)
+        noise = NOISE_SCALE * track_noise(upper, valid, self.framing, NOISE_SECONDS)
+        snr = smooth_bins(smooth_frames(upper / noise * valid, 0.2), 0.15)
         wiener = (1 - 1 / snr.clamp_min(1)) * presence
-        return torch.lerp(floor, torch.ones_like(floor), wiener), bands.notches ** (1 - floor)
+        gains = floor + (1 - floor) * wiener
+        return gains[..., None], bands.notches ** (1 - floor)

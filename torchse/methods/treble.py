@@ -15,6 +15,7 @@ from torchse.methods.noise import without_peaks
 
 BIN_HZ = 31.25
 GROUP = 16  # bins in a band: 500 Hz
+PARTS = 4  # of a band, which the treble is measured in
 TONE_REACH = 12  # bins to either side, beyond which a tone's skirt has fallen away
 TONE_MARGIN = 4.0  # a bin whose floor is this many times that of its surroundings holds a tone
 FLOOR = 1e-10  # of powers, against the mean of the band below
@@ -25,7 +26,7 @@ class Split(NamedTuple):
 
     noisy: Tensor  # the input below the crossover
     kept: Tensor  # the model's result there
-    upper: Tensor  # the input above the crossover, less its tones
+    upper: Tensor  # (batch, frame, band, part): the input above the crossover, less its tones
     notches: Tensor  # (batch, 1, bin): the gains that remove those tones
 
 
@@ -42,12 +43,22 @@ def split(noisy: Tensor, estimate: Tensor, valid: Tensor, first: int) -> Split:
     unit = 1 / (frame_mean(lower[..., 1:].mean(-1, keepdim=True), valid) + 1e-30)
     upper = observed[..., first:] * unit
     notches = _notches(upper, valid)
-    return Split(lower * unit, kept * unit, _band_means(upper * notches.square()), notches)
+    parts = _in_bands(upper * notches.square()).unflatten(-1, (PARTS, -1))
+    return Split(lower * unit, kept * unit, _mean(parts), notches)
 
 
 def _band_means(powers: Tensor) -> Tensor:
-    """Any bins that don't fill a band count as part of one."""
-    return pad(powers, (0, -powers.shape[-1] % GROUP)).unflatten(-1, (-1, GROUP)).mean(-1)
+    return _mean(_in_bands(powers))
+
+
+def _in_bands(powers: Tensor) -> Tensor:
+    """`(..., band, bin)`. The last band is filled up with zeros."""
+    return pad(powers, (0, -powers.shape[-1] % GROUP)).unflatten(-1, (-1, GROUP))
+
+
+def _mean(values: Tensor) -> Tensor:
+    """As a product, which beats a sum over an axis this short."""
+    return values @ values.new_full(values.shape[-1:], 1 / values.shape[-1])
 
 
 def _notches(powers: Tensor, valid: Tensor) -> Tensor:
@@ -60,7 +71,13 @@ def _notches(powers: Tensor, valid: Tensor) -> Tensor:
 
 
 def joined(noisy: Tensor, estimate: Tensor, gains: Tensor, notches: Tensor) -> Tensor:
-    """The estimate below the crossover, and above it the input under these gains by band."""
+    """The estimate below the crossover, and above it the input under these gains.
+
+    They are `(batch, frame, band, part)`, with one part or several.
+    """
     first = noisy.shape[-1] - notches.shape[-1]
-    gain = gains.repeat_interleave(GROUP, -1)[..., : notches.shape[-1]] * notches
+    gain = (
+        gains.flatten(2).repeat_interleave(GROUP // gains.shape[-1], -1)[..., : notches.shape[-1]]
+        * notches
+    )
     return torch.cat([estimate[..., :first], noisy[..., first:] * gain], -1)

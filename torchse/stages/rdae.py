@@ -18,6 +18,7 @@ from torchse.dsp.stft import power
 from torchse.errors import require
 from torchse.methods.hum import remove_hum
 from torchse.stages.shared.features import POWER_FLOOR, log_levels
+from torchse.stages.shared.layers import Local
 
 GROUP = 4  # bins per position of the convolutions, and per band above them
 STRIDE = 2  # frames per step of the LSTMs
@@ -43,21 +44,6 @@ class Recurrent(nn.Module):
         normed = self.norm(x)
         future = reverse(self.backwards(reverse(normed, valid))[0], valid)
         return x + self.mix(torch.cat([self.onwards(normed)[0], future], -1))
-
-
-class Local(nn.Conv2d):
-    """A convolution over `(batch, frame, position, channel)`, the layout that runs fastest."""
-
-    def __init__(self, inputs: int, outputs: int, frames: int, positions: int) -> None:
-        super().__init__(
-            inputs, outputs, (frames, positions), padding=(frames // 2, positions // 2)
-        )
-
-    def forward(self, x: Tensor, valid: Tensor) -> Tensor:  # type: ignore[override]
-        if self.kernel_size[0] > 1:
-            mask = valid[..., None].to(x.dtype)
-            x = x * mask if x.requires_grad else x.mul_(mask)  # nothing reads the padding
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class RDAE(Stage):
