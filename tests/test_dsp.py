@@ -56,9 +56,9 @@ def test_smoothing_weights():
 
 
 def test_limiter_scales_smoothly_and_only_near_the_peak():
-    audio = 0.5 * torch.sin(0.3 * torch.arange(1, 4001.0))[None]
-    audio[:, 2000:2100] *= 3
+    audio = 0.5 * torch.sin(0.3 * torch.arange(1, 4001.0))[None, None]
+    audio[..., 2000:2100] *= 3
     gain = limit_peaks(audio, 80) / audio
     assert (audio * gain).abs().max() <= 1
     assert gain.diff().abs().max() < 0.005
-    assert (gain[:, :1700] == 1).all() and (gain[:, 2400:] == 1).all()
+    assert (gain[..., :1700] == 1).all() and (gain[..., 2400:] == 1).all()

@@ -20,6 +20,14 @@ class CheckpointError(UsageError):
     """A checkpoint that is damaged, too new, or doesn't fit the model."""
 
 
+class DeviceError(UsageError):
+    """A GPU that can't be started."""
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a mistyped name, with the nearest known one or else all of them."""
     names = sorted(set(known))

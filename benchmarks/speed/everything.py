@@ -97,7 +97,8 @@ def training(folder: Path) -> Rows:
         plan = make_plan(name)
         mixer = Mixer(corpus, corpus, plan.data, cpu)
         trainer = Trainer(torchse.load(name, weights=None), plan, cpu, folder)
-        step = timed(lambda t=trainer, m=mixer: [t.step(m) for _ in range(5)], 2) / 5
+        feed = trainer.feed(mixer)
+        step = timed(lambda t=trainer, f=feed: [t.step(f) for _ in range(5)], 2) / 5
         mix = timed(lambda m=mixer, p=plan: [m(p.batch_size, rng) for _ in range(5)], 2) / 5
         seconds = plan.batch_size * mixer.canvas.seconds
         yield f"`{name}`", f"{seconds / step:.0f}", f"{mix / step:.0%}"

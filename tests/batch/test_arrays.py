@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 from signals import MODELS, heard_by, level_db, noise, noisy, snr, speech
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import torchse
-from torchse.engine import windows
-from torchse.engine.batches import Clip, Engine
+from torchse.engine import compute, windows
 from torchse.errors import UsageError
 
 
@@ -30,8 +31,8 @@ class Fading(torchse.ArrayStage):
         return self.resume(microphones, estimate, lengths, {}, 0)[0]
 
     def resume(self, microphones, estimate, lengths, state, step):
-        start = state.get("start", torch.tensor(0))
-        faded = estimate / (1 + (start + torch.arange(estimate.shape[1])) / 1e5)
+        start = state.get("start", lengths.new_zeros(()))
+        faded = estimate / (1 + (start + torch.arange(estimate.shape[1]).to(start)) / 1e5)
         return faded, {"start": start + step}
 
 
@@ -157,9 +158,59 @@ def test_a_batch_that_runs_out_of_memory_is_split():
                 raise torch.OutOfMemoryError
             return estimate
 
-    clips = [Clip(noise(1, seed=k)[None], 16000, False) for k in range(7)]
-    results = Engine(torchse.Enhancer([Small()]), torch.device("cpu")).enhance(clips)
-    np.testing.assert_allclose(results, [clip.audio for clip in clips], atol=1e-6)
+    clips = noise(7).reshape(7, -1)
+    np.testing.assert_allclose(torchse.enhance(clips, 16000, Small()), clips, atol=1e-6)
+
+
+class Ledger(TorchDispatchMode):
+    """Notes each operation that takes values from the device to the host."""
+
+    def __init__(self):
+        super().__init__()
+        self.copies = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if any(x.is_meta for x in tree_leaves(args) if torch.is_tensor(x)):
+            self.copies += [
+                function for x in tree_leaves(result) if torch.is_tensor(x) and x.is_cpu
+            ]
+        return result
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "rate", "dtype"),
+    [
+        ("default", (5, 600), 16000, torch.float32),
+        ("wiener", (2, 70 * 44100), 44100, torch.int16),
+        ("ddae", (3, 45 * 48000), 48000, torch.bfloat16),
+        ("pmwf", (3, 130 * 16000), 16000, torch.float32),
+    ],
+)
+def test_a_tensor_on_a_device_never_visits_the_host(name, shape, rate, dtype):
+    """Any wait for a value fails on the meta device."""
+    audio = torch.empty(shape, dtype=dtype, device="meta")
+    with Ledger() as ledger:
+        result = torchse.enhance(audio, rate, name, strength=0.9)
+    assert not ledger.copies
+    assert (result.device, result.dtype, result.shape[-1]) == (audio.device, dtype, shape[-1])
+
+
+@pytest.mark.parametrize("seconds", [30, 100, 400])
+def test_windows_join_alike_however_many_share_a_batch(monkeypatch, seconds):
+    audio = noisy(130)
+    expected = torchse.enhance(audio, 16000, "wiener", device="cpu")
+    monkeypatch.setattr(compute.traits_of, "__defaults__", (seconds,))
+    assert snr(expected, torchse.enhance(audio, 16000, "wiener", device="cpu")) > 90
+
+
+def test_arrays_that_pytorch_cannot_share():
+    audio = noisy(1)
+    expected = torchse.enhance(audio, 16000)
+    backwards = audio[::-1].copy()[::-1]
+    read_only = np.frombuffer(audio.tobytes(), audio.dtype)
+    for other in (backwards, read_only):
+        assert np.array_equal(torchse.enhance(other, 16000), expected)
 
 
 def test_threads_give_the_same_result_and_leave_the_callers_alone():

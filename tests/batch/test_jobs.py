@@ -11,7 +11,7 @@ from jobs import WIENER, command
 from signals import files_in, noisy, save
 
 import torchse
-from torchse.jobs.cluster import gpu_threads
+from torchse.jobs.cluster import cores_per_gpu
 from torchse.system import workers
 
 
@@ -71,7 +71,8 @@ def test_memory_does_not_grow_with_length(tmp_path):
 
 
 def test_spawned_workers_as_beside_a_gpu(cli, source, out, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     assert "GPU is unused" in cli("enhance", source, out, "--device", "cpu", "--workers", 1)
     assert files_in(out) == files_in(source)
 
@@ -84,6 +85,6 @@ def test_workers_are_renewed_between_tasks(monkeypatch):
 
 
 def test_ray_workers_are_sized_for_the_nodes_that_have_gpus():
-    assert gpu_threads([{"CPU": 8, "GPU": 1}], None) == 2
-    assert gpu_threads([{"CPU": 8, "GPU": 1}, {"CPU": 256, "GPU": 8}], None) == 2
-    assert gpu_threads([{"CPU": 64, "GPU": 1}], 8) == 2
+    assert cores_per_gpu([{"CPU": 8, "GPU": 1}], None) == 8
+    assert cores_per_gpu([{"CPU": 8, "GPU": 1}, {"CPU": 256, "GPU": 8}], None) == 8
+    assert cores_per_gpu([{"CPU": 64, "GPU": 1}], 8) == 8

@@ -1,10 +1,3 @@
-import os
-import subprocess
-import sys
-import sysconfig
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -111,56 +104,3 @@ def test_the_operator_is_registered_rightly():
     assert set(torch.library.opcheck(cancel, (pair.requires_grad_(), *rest)).values()) == {
         "SUCCESS"
     }
-
-
-def simulate_cuda():
-    from torchse.methods.dfrls import cuda
-
-    pair, lengths, levels, state, taps, *numbers, _ = arguments(mixed(1)[:, 4000:4200], 4)
-    expected, _, trajectory = cancel(
-        pair.requires_grad_(), lengths, levels, state, taps, *numbers, True
-    )
-    arrays = [x.detach().repeat_interleave(2, 0).numpy() for x in (pair, lengths, levels, state)]
-    arrays += [np.zeros((2, 2, taps + 200)), np.zeros((2, 200, 2, taps))]
-    cuda.adapt[2, 1](*arrays, *numbers)
-    np.testing.assert_allclose(arrays[4][1, :, taps:], expected[0].detach(), atol=1e-12)
-    cuda.pull_back[2, 1](arrays[5], gradients := np.ones((2, 2, 200)))
-    np.testing.assert_allclose(gradients[1], torch.autograd.grad(expected.sum(), pair)[0][0])
-
-
-def in_a_new_process(function, **environment):
-    here = Path(__file__).parent
-    script = f"import test_dfrls; test_dfrls.{function}()"
-    environment |= {"PYTHONPATH": f"{here}:{here.parent}"}
-    subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)
-
-
-def test_the_cuda_kernels_in_numbas_simulator():
-    in_a_new_process("simulate_cuda", NUMBA_ENABLE_CUDASIM="1")
-
-
-def compile_for_an_h100():
-    from numba import cuda as numba_cuda
-    from numba import types
-
-    from torchse.methods.dfrls import cuda
-
-    numba_cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(9, 0))
-    three, four = (types.Array(types.float64, dimensions, "C") for dimensions in (3, 4))
-    arrays, numbers = (three, types.int64[::1], three, four, three, four), (types.float64,) * 2
-    for kernel, signature in (
-        (cuda.adapt, (*arrays, *numbers, types.boolean)),
-        (cuda.pull_back, (four, three)),
-    ):
-        assert ".entry" in numba_cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))[0]
-
-
-@pytest.mark.extras
-def test_the_cuda_kernels_compile():
-    """With NVIDIA's compiler from its wheel, which needs no GPU."""
-    wheels = Path(sysconfig.get_path("purelib"), "nvidia")
-    in_a_new_process(
-        "compile_for_an_h100",
-        CUDA_HOME=str(wheels / "cuda_nvcc"),
-        LD_LIBRARY_PATH=str(wheels / "cuda_runtime/lib"),
-    )

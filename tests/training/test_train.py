@@ -96,6 +96,15 @@ def test_an_interrupted_run_resumes_exactly(cli, mixed, tmp_path, monkeypatch, m
     )
 
 
+def test_loader_processes_make_the_same_batches(cli, mixed, tmp_path):
+    arguments = ["train", "rdae", *mixed, *TINY, "steps=4", "batches=2", "--out"]
+    cli(*arguments, tmp_path / "alone")
+    cli(*arguments, tmp_path / "loaded", "loaders=2")
+    torch.testing.assert_close(
+        last_state(tmp_path / "loaded"), last_state(tmp_path / "alone"), atol=1e-4, rtol=1e-2
+    )
+
+
 def test_two_processes_reach_the_same_weights_as_one(cli, mixed, tmp_path):
     arguments = ["train", "rdae", *mixed, *TINY, "steps=3", "batches=2", "--out"]
     cli(*arguments, tmp_path / "one")
@@ -157,7 +166,7 @@ def test_muon_evens_out_the_singular_values():
     matrix = torch.randn(30, 12, generator=torch.Generator().manual_seed(0)) * torch.logspace(
         0, 1.5, 12
     )
-    values = torch.linalg.svdvals(orthogonalise(matrix))
+    values = torch.linalg.svdvals(orthogonalise(matrix[None])[0])
     assert values.min() > 0.6 and values.max() < 1.25
 
 

@@ -77,7 +77,7 @@ class Decoder:
         with av.logging.Capture() as self._log:
             while True:
                 count = min(len(self._rest), len(out) - filled)
-                out[filled : filled + count] = self._rest[:count]
+                out[filled : filled + count] = _as(out.dtype, self._rest[:count])
                 self._rest = self._rest[count:]
                 filled += count
                 if filled == len(out) or (block := next(self._blocks, None)) is None:
@@ -196,6 +196,10 @@ def open_container(path: Path, file: BinaryIO, log: list[Any]) -> Any:
         if any("moov atom not found" in line for *_, line in log):
             raise AudioError("it is cut off before the index that says how to decode it") from error
         raise AudioError("not readable as audio") from error
+
+
+def _as(dtype: np.dtype, floats: np.ndarray) -> np.ndarray:
+    return np.rint(floats * 2**15).clip(-(2**15), 2**15 - 1) if dtype == np.int16 else floats
 
 
 def read_tags(path: Path) -> dict[str, str]:

@@ -77,7 +77,8 @@ class _Joined(Reader):
     def damage(self) -> str | None:
         return next((f"{r.path.name} is {r.damage}" for r in self._readers if r.damage), None)
 
-    def read(self, samples: int) -> np.ndarray:
+    def read(self, samples: int, keeps_pcm: bool = False) -> np.ndarray:
+        """As floats, since the files may differ in their bits."""
         first, *others = (reader.read(samples)[0] for reader in self._readers)
         self.position += len(first)
         gap = max(abs(reader.position - self.position) for reader in self._readers)

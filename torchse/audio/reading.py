@@ -154,12 +154,14 @@ class Reader:
             return "damaged: a short or final part of it is lost"
         return None
 
-    def read(self, samples: int) -> np.ndarray:
-        """The next samples: fewer than asked only at the end."""
+    def read(self, samples: int, keeps_pcm: bool = False) -> np.ndarray:
+        """The next samples: fewer than asked only at the end. 16-bit ones may stay integers."""
+        dtype = "float64" if self.encoding in ("PCM_32", "DOUBLE") else "float32"
+        dtype = "int16" if keeps_pcm and self.encoding == "PCM_16" else dtype
         step = BLOCK_SAMPLES // self.channels
         blocks = list[np.ndarray]()
         while not blocks or (len(blocks[-1]) == step and samples):
-            blocks.append(self._read_block(min(samples, step)))
+            blocks.append(self._read_block(min(samples, step), dtype))
             samples -= len(blocks[-1])
         return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).T
 
@@ -169,8 +171,7 @@ class Reader:
         for start in range(0, samples, step):
             self.read(min(step, samples - start))
 
-    def _read_block(self, samples: int) -> np.ndarray:
-        dtype = np.float64 if self.encoding in ("PCM_32", "DOUBLE") else np.float32
+    def _read_block(self, samples: int, dtype: str) -> np.ndarray:
         block = self._decode(np.empty((samples, self.channels), dtype))
         self.position += len(block)
         if self.position == 0:

@@ -36,9 +36,16 @@ class Format(NamedTuple):
     endian: str = "FILE"
 
     @property
-    def is_bounded(self) -> bool:
-        """Whether samples must stay within full scale."""
-        return self.encoding not in ("FLOAT", "DOUBLE")
+    def samples(self) -> tuple[str, int | None, float | None]:
+        """The type that its encoder takes, the bits to round to, and the highest peak.
+
+        libsndfile would round floats down.
+        """
+        if self.encoding in ("FLOAT", "DOUBLE"):
+            return f"float{LOSSLESS[self.encoding]}", None, None
+        if bits := LOSSLESS.get(self.encoding):
+            return "int16" if bits <= 16 else "int32", bits, 1.0
+        return "float32", None, 1.0
 
 
 def output_format(source: Reader, extension: str | None, channels: int) -> Format:
@@ -79,14 +86,6 @@ def encoded_rate(encoding: str, rate: int) -> int:
         return int(np.clip(rate, *VORBIS_RATES))
     rates = RATES.get(encoding, (rate,))
     return next((allowed for allowed in rates if allowed >= rate), rates[-1])
-
-
-def quantise(audio: np.ndarray, bits: int, dtype: Any) -> np.ndarray:
-    """Round to `bits`, in the top bits of a signed integer type. (libsndfile would round down.)"""
-    scale = 2.0 ** (bits - 1)
-    levels = np.rint(np.multiply(audio, scale, dtype=np.float32 if bits <= 24 else np.float64))
-    integers = np.clip(levels, -scale, scale - 1, out=levels).astype(dtype, order="C")
-    return integers << (8 * integers.itemsize - bits)
 
 
 class _Sink(io.FileIO):
@@ -163,8 +162,6 @@ def _frames(
     blocks: Iterable[np.ndarray], rate: int, new_rate: int, channels: int, form: Format
 ) -> Iterator[np.ndarray]:
     """`(time, channel)`, as the encoder takes them."""
-    bits = LOSSLESS.get(form.encoding) if form.is_bounded else None
     if form.container == "OGG" and channels in OGG_ORDER:
         blocks = (block[OGG_ORDER[channels]] for block in blocks)
-    for block in resample_blocks(blocks, rate, new_rate, channels):
-        yield quantise(block.T, bits, np.int16 if bits <= 16 else np.int32) if bits else block.T
+    return (block.T for block in resample_blocks(blocks, rate, new_rate, channels))

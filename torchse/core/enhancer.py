@@ -31,6 +31,14 @@ class Handover:
     order: Tensor | None = None  # of the microphones
     states: dict[Stage, State] = field(default_factory=dict)
 
+    def follow(self, order: Tensor) -> None:
+        """States that are of other microphones become 0."""
+        if self.order is not None:
+            is_same = (order == self.order).all()
+            for state in self.states.values():
+                state.update({name: value * is_same for name, value in state.items()})
+        self.order = order
+
 
 class Enhancer(nn.Module):
     """Runs its stages in order. With an array stage among them, it takes several microphones.
@@ -50,6 +58,7 @@ class Enhancer(nn.Module):
         needs = [stage.needs for stage in members]
         self.is_array = any(need.microphones > 1 for need in needs)
         self.has_state = any(need.has_state for need in needs)
+        self.prefers_cores = all(need.prefers_cores for need in needs)
         self.context_seconds = max(need.context_seconds for need in needs)
         self.bytes_per_second = max(need.bytes_per_second for need in needs)
         fixed = (stage for stage in members if not stage.needs.any_rate)
@@ -68,9 +77,9 @@ class Enhancer(nn.Module):
     def output_channels(self, channels: int) -> int:
         return self.stages[-1].output_channels if self.is_array else channels
 
-    def channels_together(self, channels: int, are_linked: bool) -> int:
+    def channels_together(self, channels: int) -> int:
         """How many of a recording's channels `run` must be given at once."""
-        return channels if self.is_array or (are_linked and channels <= MAX_LINKED) else 1
+        return channels if self.is_array or channels <= MAX_LINKED else 1
 
     def untouched(self, wave: Tensor) -> Tensor:
         """The channels of `(batch, channel, time)` that the outputs stand for."""
@@ -151,9 +160,8 @@ class Enhancer(nn.Module):
 
     def _in_order(self, microphones: Tensor, handover: Handover | None) -> Tensor:
         order = self._order(microphones)
-        if handover and not (handover.order is not None and order.equal(handover.order)):
-            handover.order = order
-            handover.states = {}  # they were of other microphones
+        if handover:
+            handover.follow(order)
         return microphones.take_along_dim(order[..., None], 1)
 
     def _at_own_rate(
@@ -258,5 +266,5 @@ def _step(stage: Stage, handover: Handover | None, rate: int) -> Step:
 
 
 def _linked(noisy: Tensor, estimate: Tensor, channels: int, rate: int) -> Tensor:
-    recordings = zip(noisy.split(channels), estimate.split(channels), strict=True)
-    return torch.cat([link_channels(before, after, rate) for before, after in recordings])
+    before, after = (waves.unflatten(0, (-1, channels)) for waves in (noisy, estimate))
+    return link_channels(before, after, rate).flatten(0, 1)

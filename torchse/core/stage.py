@@ -30,6 +30,8 @@ class Needs:
     context_seconds: int = 2  # by which the windows of a long recording overlap
     bytes_per_second: float = 40e6  # of a GPU's memory to allow for each second in a batch
     has_state: bool = False  # it defines `resume`, and gets a recording's windows in order
+    takes_half: bool = False  # under float16 autocast, it stays within 40 dB of its own result
+    prefers_cores: bool = False  # a GPU doesn't make it faster
     drops_offset: bool = False  # its spectra come without DC and inaudible rumble
     is_network: bool = False  # so the treble behind it may be cleaned by one too
     is_treble: bool = False  # it cleans the band above that of the stages before it
@@ -112,7 +114,7 @@ class Stage(nn.Module):
         """`forward` for one window of a long recording, from the state that the last one left.
 
         It also returns the state at sample `step`, where the next window starts. The first window's
-        `state` is empty.
+        `state` is empty. If the microphones change, as when one dies, its tensors are 0.
         """
         raise NotImplementedError
 

@@ -19,6 +19,7 @@ ROLL_OFF = 0.07  # the transition reaches this share of the lower Nyquist freque
 REACH = 56  # samples of the lower rate, to either side
 LARGEST_TERM = 640  # of a ratio. That holds the usual rates exactly, and any other within 0.1%
 LEAST_BLOCK = 64  # samples of the lower rate in one product
+_IN_GRAPHS = set[Tensor]()  # filters that must outlive the cache, since a CUDA graph points to them
 
 
 class Ratio(NamedTuple):
@@ -51,6 +52,8 @@ def resample(wave: Tensor, ratio: Ratio) -> Tensor:
     if ratio.up == ratio.down:
         return wave
     matrix, step, reach = _filter(ratio, wave.dtype, wave.device)
+    if wave.is_cuda and torch.cuda.is_current_stream_capturing():
+        _IN_GRAPHS.add(matrix)
     samples = wave.shape[-1]
     blocks = pad(wave, (reach, reach + -samples % step)).unfold(-1, len(matrix), step)
     return (blocks.contiguous() @ matrix).flatten(-2)[..., : -(-samples * ratio.up // ratio.down)]

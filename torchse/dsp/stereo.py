@@ -24,7 +24,7 @@ FLOOR = 1e-12
 
 
 class Channel(NamedTuple):
-    """Spectra and powers, each `(block, frame, bin)`."""
+    """Spectra and powers, each `(recording, block, frame, bin)`."""
 
     noisy: Tensor
     speech: Tensor
@@ -35,43 +35,46 @@ class Channel(NamedTuple):
 
 
 def link_channels(noisy: Tensor, enhanced: Tensor, sample_rate: int) -> Tensor:
-    """`enhanced`, `(channel, time)`, with its weaker channels drawn towards the strongest."""
-    if (enhanced == enhanced[0]).all():
+    """`(recording, channel, time)`, with each one's weaker channels drawn towards the strongest."""
+    may_skip = enhanced.is_cpu  # where a look at the values costs no host sync
+    is_mono = (enhanced == enhanced[:, :1]).flatten(1).all(1)
+    if may_skip and is_mono.all():
         return enhanced
     hop = max(1, round(HOP_SECONDS * sample_rate))
-    samples = enhanced.shape[1]
+    samples = enhanced.shape[-1]
     window = root_hann(2 * hop, enhanced)
-    scale = enhanced.abs().max().clamp_min(FLOOR)
+    scale = enhanced.abs().amax((1, 2), keepdim=True).clamp_min(FLOOR)
 
     def analyse(*waves: Tensor) -> Channel:
-        padded = pad(torch.stack(waves), (0, -(samples + hop) % (BLOCK * hop)))
-        before, after = stft(padded, window / scale, hop).unflatten(1, (-1, BLOCK))
+        padded = pad(torch.stack(waves) / scale[:, 0], (0, -(samples + hop) % (BLOCK * hop)))
+        before, after = stft(padded, window, hop).unflatten(2, (-1, BLOCK))
         spectra = before, after, before - after
         return Channel(*spectra, *map(power, spectra))
 
-    channels = list(map(analyse, noisy, enhanced))
+    channels = list(map(analyse, noisy.unbind(1), enhanced.unbind(1)))
     leader = _leader(channels)
     changes = [torch.zeros_like(channel.speech) for channel in channels]
-    for index in leader.unique().tolist():
+    for index in leader.unique().tolist() if may_skip else range(len(channels)):
         is_led = (leader == index).to(enhanced)[..., None]
         for other, change in zip(channels, changes, strict=True):
             if other is not channels[index]:
                 change += _change(channels[index], other, is_led)
-    return enhanced + istft(torch.stack(changes).flatten(1, 2), window, hop, samples) * scale
+    change = istft(torch.stack(changes, 1).flatten(2, 3), window, hop, samples)
+    return torch.addcmul(enhanced, change, scale * ~is_mono[:, None, None])
 
 
 def _leader(channels: list[Channel]) -> Tensor:
     """The strongest channel of each frame or, in frames near the noise, of the blocks around it."""
     speech = torch.stack([channel.speech_power.sum(-1) for channel in channels])
     noise = torch.stack([channel.noise_power.sum(-1) for channel in channels]).sum(0)
-    around = smooth_frames(speech.mean(-1, keepdim=True), 1 / 3)
+    around = torch.stack([smooth_frames(own.mean(-1, keepdim=True), 1 / 3) for own in speech])
     return (speech + noise * around / (around.sum(0) + FLOOR)).argmax(0)
 
 
 def _change(lead: Channel, other: Channel, is_led: Tensor) -> Tensor:
     transfer, trust = _transfer(lead, other, is_led)
     gap = transfer * lead.speech - other.speech
-    noise = NOISE_MARGIN * other.noise_power.maximum(other.noise_power.mean(1, keepdim=True))
+    noise = NOISE_MARGIN * other.noise_power.maximum(other.noise_power.mean(2, keepdim=True))
     return gap * (trust * is_led * noise / (noise + power(gap) + FLOOR))
 
 
@@ -82,12 +85,12 @@ def _transfer(lead: Channel, other: Channel, is_led: Tensor) -> tuple[Tensor, Te
     """
 
     def local(values: Tensor) -> Tensor:
-        sums = (is_led.mT.to(values) @ values).transpose(0, 1)
-        return smooth_bins(smooth_frames(sums, 1 / 3), 1 / 3).transpose(0, 1)
+        sums = (is_led.mT.to(values) @ values)[:, :, 0]
+        return smooth_bins(smooth_frames(sums, 1 / 3), 1 / 3)[:, :, None]
 
     # Noise that both channels hear, and that passes with the speech, would look like crosstalk.
-    shared_noise = (other.noise * lead.noise.conj()).mean(1)
-    shared_noise = smooth_frames(shared_noise[None], 1 / 3).transpose(0, 1)
+    shared_noise = (other.noise * lead.noise.conj()).mean(2)
+    shared_noise = smooth_frames(shared_noise, 1 / 3)[:, :, None]
     passed = local((lead.speech_power / (lead.noisy_power + FLOOR)).clamp_max(1).sqrt())
     crosstalk = shared_noise * passed
     product = local(other.noisy * lead.speech.conj()) - crosstalk

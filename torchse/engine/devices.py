@@ -13,14 +13,23 @@ from torchse.errors import UsageError, require
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
-def choose_device(wanted: str | torch.device | None = None) -> tuple[torch.device, str]:
-    """The device, CUDA if it works, and a description that says why a GPU goes unused."""
+def is_automatic(wanted: str | torch.device | None) -> bool:
+    return wanted is None or wanted == "auto"
+
+
+def choose_device(
+    wanted: str | torch.device | None = None, starts_cuda: bool = True
+) -> tuple[torch.device, str]:
+    """The device, CUDA if it works, and a description that says why a GPU goes unused.
+
+    Without `starts_cuda`, GPUs are only counted, which is quick and lets a forked process use them.
+    """
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        has_cuda = torch.cuda.is_available()
+        has_cuda = torch.cuda.is_available() if starts_cuda else torch.cuda.device_count() > 0
     try:
-        automatic = wanted is None or wanted == "auto"
-        device = torch.device(("cuda" if has_cuda else "cpu") if automatic else str(wanted).lower())
+        best = "cuda" if has_cuda else "cpu"
+        device = torch.device(best if is_automatic(wanted) else str(wanted).lower())
     except RuntimeError as error:
         raise UsageError(f"unknown device '{wanted}': use cpu, cuda or cuda:N") from error
     require(device.type in ("cpu", "cuda"), f"unsupported device '{wanted}': use cpu or cuda")
@@ -29,7 +38,8 @@ def choose_device(wanted: str | torch.device | None = None) -> tuple[torch.devic
         require(has_cuda, f"can't use {device}: {obstacle}")
         count = torch.cuda.device_count()
         require((device.index or 0) < count, f"can't use {device}: there are {count} GPUs")
-        return device, f"{device} ({torch.cuda.get_device_name(device)})"
+        name = f" ({torch.cuda.get_device_name(device)})" if starts_cuda else ""
+        return device, f"{device}{name}"
     if has_cuda:
         return device, "cpu (as asked; the GPU is unused)"
     return device, f"cpu (the GPU is unused: {obstacle})" if _gpu_is_visible() else "cpu"

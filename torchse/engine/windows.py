@@ -1,63 +1,57 @@
-"""Long recordings in bounded, overlapping windows, cross-faded back together.
+"""Long recordings in bounded, overlapping windows.
 
 Their sizes are multiples of the context that the model asks for, which is also their overlap.
 """
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from torchse.core.enhancer import Handover
-from torchse.engine.batches import Clip, Engine
+from torchse.engine.batches import Array, Batch, Form, Row, Traits
 
 STEP = 14  # contexts between windows: whole pairs of the usual frames, so they share one grid
 WHOLE = 20  # a recording, or the rest of one, that is shorter than this isn't split
 
-Read = Callable[[int], np.ndarray]  # the next samples, fewer only at the end
+Span = Callable[[int, int], Array]  # `(channel, time)` from a start to a stop, or to the end
 
 
-def whole_seconds(engine: Engine) -> int:
-    return WHOLE * engine.model.context_seconds
+def whole_samples(traits: Traits, rate: int) -> int:
+    return WHOLE * traits.context_seconds * rate
 
 
-def enhance_stream(engine: Engine, start: Clip, read: Read) -> Iterator[np.ndarray]:
-    """Blocks of the result, for a recording that begins with `start` and goes on through `read`."""
-    overlap = engine.model.context_seconds * start.rate
-    tail = None
-    for result in _enhance_windows(engine, start, read):
-        if tail is not None:
-            yield tail + _fade_in(overlap) * (result[:, :overlap] - tail)
-            result = result[:, overlap:]
-        yield result[:, :-overlap]
-        tail = result[:, -overlap:]
-    if tail is not None:
-        yield tail
+def window_batches(key: Any, span: Span, form: Form, traits: Traits) -> Iterator[Batch]:
+    context = traits.context_seconds * form.rate
+    fitting = traits.budget(form.rate) // ((STEP + 1) * context * form.channels)
+    count = 1 if traits.has_state else max(1, fitting)
+    windows = _windows(key, span, context)
+    for first in itertools.count(0, count):
+        if not (rows := list(itertools.islice(windows, count))):
+            return
+        yield Batch(form, rows, first)
 
 
-def _fade_in(samples: int) -> np.ndarray:
-    """The outer quarters of an overlap are context only: each window is at its worst there."""
-    ramp = np.linspace(-0.5, 1.5, samples, dtype=np.float32).clip(0, 1)
-    return np.sin(ramp * (np.pi / 2)) ** 2
+def _windows(key: Any, span: Span, context: int) -> Iterator[Row]:
+    for start in itertools.count(0, STEP * context):
+        ahead = span(start, start + WHOLE * context)
+        if ahead.shape[1] < WHOLE * context:
+            yield Row(key, ahead, ahead.shape[1])
+            return
+        yield Row(key, ahead[:, : (STEP + 1) * context], STEP * context)
 
 
-def _enhance_windows(engine: Engine, start: Clip, read: Read) -> Iterator[np.ndarray]:
-    context = engine.model.context_seconds
-    windows = (start._replace(audio=audio) for audio in _windows(start, read, context * start.rate))
-    handover = Handover(STEP * context) if engine.model.has_state else None
-    per_batch = max(1, int(engine.batch_seconds // ((STEP + 1) * context * len(start.audio))))
-    batches = engine.threads if engine.device.type == "cpu" else 1
-    while group := list(itertools.islice(windows, 1 if handover else per_batch * batches)):
-        yield from engine.enhance(group, handover)
+class Stream:
+    """The spans of audio that can only be read forwards, and whose beginning has been read."""
 
+    def __init__(self, beginning: np.ndarray, read: Callable[[int], np.ndarray]) -> None:
+        self._held = beginning
+        self._start = 0
+        self._read = read
 
-def _windows(start: Clip, read: Read, context: int) -> Iterator[np.ndarray]:
-    pending = start.audio
-    while True:
-        if (more := read(WHOLE * context - pending.shape[1])).size:
-            pending = np.concatenate([pending, more], axis=1)
-        if pending.shape[1] < WHOLE * context:
-            break
-        yield pending[:, : (STEP + 1) * context]
-        pending = pending[:, STEP * context :]
-    yield pending
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        self._held = self._held[:, start - self._start :]
+        self._start = start
+        if missing := stop - start - self._held.shape[1]:
+            self._held = np.concatenate([self._held, self._read(missing)], axis=1)
+        return self._held

@@ -14,7 +14,6 @@ from typing import Any
 from unittest import mock
 
 from torchse.errors import UsageError, one_line, require
-from torchse.jobs.worker import WORKERS_PER_GPU
 from torchse.system.machine import usable_cores
 from torchse.system.workers import Backlog, Work, prepare_process
 
@@ -64,16 +63,16 @@ def connected(address: str, device: str, workers: int | None) -> Iterator["Pool"
         gpu_nodes = [node for node in nodes if node.get("GPU")]
         require(device != "cuda" or bool(gpu_nodes), "the Ray cluster has no GPU")
         if gpu_nodes and device != "cpu":
-            yield Pool("cuda", gpu_threads(gpu_nodes, workers), workers)
+            yield Pool("cuda", cores_per_gpu(gpu_nodes, workers), workers)
         else:
             yield Pool("cpu", 1, workers)
 
 
-def gpu_threads(nodes: Sequence[Resources], most_cores: int | None) -> int:
-    """The cores of each worker, such that every GPU node has room for all of its own."""
-    cores_per_gpu = min(node.get("CPU", 0) / node["GPU"] for node in nodes)
+def cores_per_gpu(nodes: Sequence[Resources], most_cores: int | None) -> int:
+    """Such that every node has room for a worker on each of its GPUs."""
+    fewest = min(node.get("CPU", 0) / node["GPU"] for node in nodes)
     allowed_per_gpu = (most_cores or math.inf) / sum(node["GPU"] for node in nodes)
-    return max(1, int(min(cores_per_gpu, allowed_per_gpu) / WORKERS_PER_GPU))
+    return max(1, int(min(fewest, allowed_per_gpu)))
 
 
 class _Actor:
@@ -91,7 +90,7 @@ class _Actor:
 @dataclass
 class Pool:
     device: str
-    threads: int  # of each worker
+    cores: int  # of each worker
     most_cores: int | None
 
     def size(self) -> int:
@@ -99,11 +98,11 @@ class Pool:
         import ray
 
         room = sum(self._room(node["Resources"]) for node in ray.nodes() if node["Alive"])
-        return max(1, min(room, (self.most_cores or sys.maxsize) // self.threads))
+        return max(1, min(room, (self.most_cores or sys.maxsize) // self.cores))
 
     def _room(self, node: Resources) -> int:
-        by_cores = node.get("CPU", 0) // self.threads
-        by_gpus = node.get("GPU", 0) * WORKERS_PER_GPU
+        by_cores = node.get("CPU", 0) // self.cores
+        by_gpus = node.get("GPU", 0)
         return int(min(by_cores, by_gpus) if self.device == "cuda" else by_cores)
 
     def __str__(self) -> str:
@@ -116,8 +115,8 @@ class Pool:
         for a node holds nothing up."""
         import ray
 
-        share = 1 / WORKERS_PER_GPU if self.device == "cuda" else 0
-        actor_class: Any = ray.remote(num_cpus=self.threads, num_gpus=share, max_restarts=0)(_Actor)
+        gpus = int(self.device == "cuda")
+        actor_class: Any = ray.remote(num_cpus=self.cores, num_gpus=gpus, max_restarts=0)(_Actor)
         backlog = Backlog(tasks)
         pickled = pickle.dumps(start)
         waiting: dict[Any, tuple[Any, dict[int, Any]]] = {}  # actors and their tasks, by reply
@@ -125,7 +124,7 @@ class Pool:
         size = self.size()
         failed_starts = 0
         while True:
-            while idle and (task := backlog.take()):
+            while idle and (task := backlog.take([task for _, task in waiting.values()])):
                 actor = idle.pop()
                 waiting[actor.run.remote(task)] = actor, task
             if backlog.is_empty() and not any(task for _, task in waiting.values()):

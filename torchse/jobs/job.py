@@ -3,36 +3,28 @@
 import contextlib
 import hashlib
 import logging
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from torchse.audio.listing import COMMAND_REFUSED, find_recordings, is_single_file
 from torchse.audio.microphones import find_joined, group_microphones
 from torchse.audio.writing import CONTAINERS
 from torchse.core.enhancer import Enhancer
-from torchse.engine.batches import check_strength
-from torchse.engine.devices import choose_device
-from torchse.errors import require, require_extra, require_path, unknown
+from torchse.engine.compute import check_strength
+from torchse.errors import require, require_path, unknown
 from torchse.jobs.inputs import Shard, find_inputs
+from torchse.jobs.layouts import Job
 from torchse.jobs.ledger import sweep
-from torchse.jobs.plan import Item, Plan, plan_corpus, plan_file, settle_taken
-from torchse.jobs.progress import ProgressBar, counted
+from torchse.jobs.placement import Placement, on_ray, on_this_machine
+from torchse.jobs.plan import Plan, plan_corpus, plan_file, settle_taken
+from torchse.jobs.progress import ProgressBar
 from torchse.jobs.records import Records
-from torchse.jobs.worker import WORKERS_PER_GPU, Advance, FileWorker
+from torchse.jobs.worker import Advance, Destination
 from torchse.models.checkpoint import fingerprint
-from torchse.system.machine import usable_cores
-from torchse.system.workers import Crash, scatter
+from torchse.system.workers import Crash
 
 log = logging.getLogger(__name__)
-
-TASK_BYTES = {"cpu": 12 << 20, "cuda": 128 << 20}
-TASK_FILES = {"cpu": 256, "cuda": 2048}
-
-Results = Generator[tuple[int | None, Any], None, None]
 
 
 @dataclass
@@ -64,12 +56,12 @@ def enhance_files(
     if extension is not None and extension not in CONTAINERS:
         raise unknown("format", extension, CONTAINERS)
     require_path(source)
-    run = _on_ray(ray, device, workers) if ray else _on_this_machine(device, workers)
+    run = on_ray(ray, device, workers) if ray else on_this_machine(device, workers)
     if is_single_file(source):
         require(not (root or shard or ray), "--root, --shard and --ray need a folder or a list")
         (recording,) = find_joined(source) if model.is_array else find_recordings(source)
         plan = plan_file(recording, output, extension, overwrite)
-        return _complete(plan, FileWorker(model, strength, plan.folder, None), run, [])
+        return _complete(plan, Job(model, strength, Destination(plan.folder, None)), run, [])
 
     corpus = find_inputs(source, output, root, column)
     shard = shard or Shard()
@@ -82,79 +74,16 @@ def enhance_files(
     records.begin(overwrite)
     sweep(output)
     try:
-        worker = FileWorker(model, strength, output.absolute(), settings)
-        summary = _complete(plan, worker, run, corpus.commands if shard.number == 0 else [])
+        job = Job(model, strength, Destination(output.absolute(), settings))
+        summary = _complete(plan, job, run, corpus.commands if shard.number == 0 else [])
         records.end(plan, summary.failures)
     finally:
         sweep(output)
     return summary
 
 
-def _on_this_machine(
-    device: str | None, workers: int | None
-) -> Callable[[Plan, FileWorker], Results]:
-    chosen, description = choose_device(device)
-    cores = workers or usable_cores()
-    devices = [chosen]
-    if chosen.type == "cuda" and chosen.index is None:
-        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-        description += f" x {len(devices)}" if len(devices) > 1 else ""
-
-    def run(plan: Plan, worker: FileWorker) -> Results:
-        count = cores
-        if chosen.type == "cuda":
-            count = max(len(devices), min(cores, WORKERS_PER_GPU * len(devices)))
-        count = min(count, len(plan.items))
-        files = counted(len(plan.items), "file")
-        log.info("enhancing %s on %s, with %s", files, description, counted(cores, "core"))
-        worker.devices = devices
-        worker.threads = max(1, cores // count)
-        tasks = _tasks(plan.items, count, chosen.type)
-        return scatter(worker.start, tasks, count, fork=not torch.cuda.is_available())
-
-    return run
-
-
-def _on_ray(
-    address: str, device: str | None, workers: int | None
-) -> Callable[[Plan, FileWorker], Results]:
-    require_extra("ray", "ray")
-    kind = (device or "auto").lower()
-    require(kind in ("auto", "cpu", "cuda"), "with --ray, the device is cpu or cuda")
-
-    def run(plan: Plan, worker: FileWorker) -> Results:
-        from torchse.jobs import cluster
-
-        with cluster.connected(address, kind, workers) as pool:
-            log.info("enhancing %s on %s", counted(len(plan.items), "file"), pool)
-            worker.devices = [torch.device("cuda:0" if pool.device == "cuda" else "cpu")]
-            worker.threads = pool.threads
-            yield from pool.scatter(worker.start, _tasks(plan.items, pool.size(), pool.device))
-
-    return run
-
-
-def _tasks(items: Mapping[int, Item], workers: int, kind: str) -> Iterator[dict[int, Item]]:
-    """Files of similar size together, largest first; tasks shrink so that workers end together."""
-    remaining = sum(item.size for item in items.values())
-    task = dict[int, Item]()
-    size = 0
-    for key in sorted(items, key=lambda key: -items[key].size):
-        task[key] = items[key]
-        size += items[key].size
-        budget = min(TASK_BYTES[kind], max(remaining / (2 * workers), TASK_BYTES[kind] / 16))
-        if size >= budget or len(task) >= TASK_FILES[kind]:
-            yield task
-            remaining = remaining - size
-            task = {}
-            size = 0
-    if task:
-        yield task
-
-
-def _complete(
-    plan: Plan, worker: FileWorker, run: Callable[[Plan, FileWorker], Results], commands: list[str]
-) -> Summary:
+def _complete(plan: Plan, job: Job, run: Placement, commands: list[str]) -> Summary:
+    settings = job.destination.settings
     written = 0
     taken = dict[int, str]()
     failures = dict[str, str]()
@@ -169,7 +98,9 @@ def _complete(
         fail(plan.recordings[missing].paths, reason)
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(contextlib.closing(ProgressBar(plan)))
-        results = stack.enter_context(contextlib.closing(run(plan, worker))) if plan.items else ()
+        results = (
+            stack.enter_context(contextlib.closing(run(job, plan.items))) if plan.items else ()
+        )
         for key, result in results:
             if key is None:
                 assert isinstance(result, Advance)
@@ -183,10 +114,10 @@ def _complete(
                 plan.outputs[key] = result.output
                 written = written + 1
             progress.advance(key, 0 if cause else result.seconds)
-    if taken and worker.settings:
-        for lost, reason in settle_taken(plan, taken, worker.settings).items():
+    if taken and settings:
+        for lost, reason in settle_taken(plan, taken, settings).items():
             fail(plan.recordings[lost].paths, reason)
-    is_one_file = plan.outputs and not worker.settings
+    is_one_file = plan.outputs and not settings
     progress.announce(
         written, len(failures), plan.folder / plan.outputs[0] if is_one_file else plan.folder
     )

@@ -1,34 +1,40 @@
-"""What one worker process does: decode a task's files, enhance them together, and encode them."""
+"""What one worker process does: decode a task's files, have them enhanced, and encode them.
+
+It needs no PyTorch, which only its runner may use.
+"""
 
 import contextlib
 import errno
+import functools
 import os
+import socket
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from torchse.audio.microphones import open_recording
 from torchse.audio.reading import Reader
 from torchse.audio.tags import Tags, read_tags
 from torchse.audio.writing import LOSSLESS, Format, output_format, write_audio
-from torchse.core.enhancer import Enhancer
-from torchse.engine.batches import Clip, Engine
-from torchse.engine.devices import ready_on
-from torchse.engine.windows import enhance_stream, whole_seconds
-from torchse.errors import AudioError
+from torchse.engine.batches import Form, Traits, clip_batches
+from torchse.engine.pipeline import Runner, blocks, check_peak, made_ahead, pipelined
+from torchse.engine.remote import Remote
+from torchse.engine.windows import Stream, whole_samples, window_batches
+from torchse.errors import DeviceError, cause_of
 from torchse.jobs.ledger import DAMAGED, Entry, Ledger, stamp
 from torchse.jobs.plan import Item
 from torchse.system.unfinished import atomic, remove_abandoned
 from torchse.system.workers import Report
 
-POOL_BATCHES = 10  # short clips wait until they would fill this many batches, to sort well
-WORKERS_PER_GPU = 4  # the others decode and encode while one computes
+POOL_BATCHES = 6  # short clips wait until they would fill this many batches, to sort well
 FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # every other file would fail too
+
+
+class Destination(NamedTuple):
+    folder: Path
+    settings: str | None  # the digest to log; a single-file job keeps no state
 
 
 class Outcome(NamedTuple):
@@ -51,51 +57,40 @@ class _Opened(NamedTuple):
     item: Item
     source_stamp: str
     name: str
-    form: Format
+    format: Format
     tags: Tags
-    clip: Clip
+    form: Form
+    audio: np.ndarray  # all of it, or its beginning
     reader: Reader  # closed, unless there is more to read
 
 
-@dataclass
 class FileWorker:
-    model: Enhancer
-    strength: float
-    folder: Path
-    settings: str | None  # the digest to log; a single-file job keeps no state
-    devices: Sequence[torch.device] = ()
-    threads: int = 1
+    """With a spare core, it decodes a long file in one thread and encodes it in another."""
 
-    def start(self, number: int) -> "FileWorker":
-        device = self.devices[number % len(self.devices)]
-        _prepare_thread(device)
-        # Threads take whole batches, which scales best, but with state the windows come one by one.
-        each = device, self.threads if self.model.has_state else 1
-        pool = ThreadPoolExecutor(self.threads, initializer=_prepare_thread, initargs=each)
-        spread = pool.map if self.threads > 1 else map
-        model = ready_on(device, self.model)
-        self.engine = Engine(model, device, self.strength, spread, self.threads)
+    def __init__(
+        self, destination: Destination, traits: Traits, runner: Runner, has_spare_core: bool
+    ) -> None:
+        self.folder, self.settings = destination
+        self.traits = traits
+        self.runner = runner
+        self.has_spare_core = has_spare_core
         self.ledger = Ledger(self.folder) if self.settings else None
-        return self
 
     def __call__(self, items: dict[int, Item], report: Report) -> None:
         self.report = report
         pool: list[_Opened] = []
-        room = full = min(POOL_BATCHES * self.engine.batch_seconds, 3600) * 48000
-        keys = list(items)
-        for start in range(0, len(keys), self.threads):
-            group = keys[start : start + self.threads]
-            opened = list(self.engine.map(self._open, group, map(items.get, group)))
-            for file in filter(None, opened):
-                if self._is_long(file.clip):
-                    with file.reader, self._guard(file.key):
-                        self._write(file, self._stream(file))
-                    continue
-                pool.append(file)
-                if (room := room - file.clip.audio.size) < 0:
-                    self._enhance_short(pool)
-                    pool = []
-                    room = full
+        batches = 0.0
+        for file in filter(None, map(self._open, items, items.values())):
+            if self._is_long(file):
+                with file.reader, self._guard(file.key):
+                    self._enhance_long(file)
+                continue
+            pool.append(file)
+            batches += file.audio.size / self.traits.budget(file.form.rate)
+            if batches > POOL_BATCHES * (1 + self.runner.ahead // 2):
+                self._enhance_short(pool)
+                pool = []
+                batches = 0
         self._enhance_short(pool)
 
     @contextlib.contextmanager
@@ -103,68 +98,85 @@ class FileWorker:
         """Report whatever goes wrong as this file's failure."""
         try:
             yield
-        except AudioError as error:
-            self.report(key, Outcome(error=str(error)))
+        except DeviceError:
+            raise
         except Exception as error:
             if isinstance(error, OSError) and error.errno in FATAL:
                 raise OSError(error.errno, error.strerror, str(self.folder)) from error
-            self.report(key, Outcome(error=f"{type(error).__name__}: {error}"))
+            self.report(key, Outcome(error=cause_of(error)))
 
     def _open(self, key: int, item: Item) -> _Opened | None:
         """The start of a file, or None if it has been reported on."""
         with self._guard(key), contextlib.ExitStack() as stack:
             reader = stack.enter_context(open_recording(list(map(Path, item.sources))))
             source_stamp = stamp(*map(os.stat, item.sources))
-            channels = self.model.output_channels(reader.channels)
+            channels = self.traits.output_channels(reader.channels)
             if item.kept and reader.encoding in LOSSLESS:
                 name = item.kept
-                form = output_format(reader, None, channels)
+                format = output_format(reader, None, channels)
             else:
                 name = item.converted
-                form = output_format(reader, name.rpartition(".")[2].lower(), channels)
+                format = output_format(reader, name.rpartition(".")[2].lower(), channels)
             if self.ledger and not item.replaces and os.path.lexists(f"{self.folder}/{name}"):
                 self.report(key, Outcome(name, was_taken=True))
                 return None
-            tags = read_tags(reader, form.container, channels)
-            start = reader.read(whole_seconds(self.engine) * reader.rate)
-            clip = Clip(start, reader.rate, form.is_bounded)
-            if self._is_long(clip):
+            tags = read_tags(reader, format.container, channels)
+            audio = reader.read(whole_samples(self.traits, reader.rate), keeps_pcm=True)
+            form = Form(reader.rate, reader.channels, audio.dtype.name, *format.samples)
+            file = _Opened(key, item, source_stamp, name, format, tags, form, audio, reader)
+            if self._is_long(file):
                 stack.pop_all()
-            return _Opened(key, item, source_stamp, name, form, tags, clip, reader)
+            return file
         return None
 
-    def _is_long(self, clip: Clip) -> bool:
-        return clip.audio.shape[1] == whole_seconds(self.engine) * clip.rate
+    def _is_long(self, file: _Opened) -> bool:
+        return file.audio.shape[1] == whole_samples(self.traits, file.form.rate)
 
-    def _stream(self, file: _Opened) -> Iterator[np.ndarray]:
+    def _enhance_long(self, file: _Opened) -> None:
         reader = file.reader
-        for block in enhance_stream(self.engine, file.clip, reader.read):
-            yield block
-            share = block.shape[1] / max(reader.claimed_length, reader.position)
-            self.report(None, Advance(file.key, block.shape[1] / reader.rate, share))
+        stream = Stream(file.audio, functools.partial(reader.read, keeps_pcm=True))
+        batches = window_batches(file.key, stream, file.form, self.traits)
 
-    def _enhance_short(self, files: list[_Opened]) -> None:
-        try:
-            results = self.engine.enhance([file.clip for file in files])
-        except Exception:  # find the file that is to blame
-            for file in files:
+        def results() -> Iterator[np.ndarray]:
+            for batch, wait in pipelined(self.runner, source):
+                result = wait()
+                check_peak(result.peak)
+                yield from (np.asarray(block) for _, block in blocks(batch, result))
+                samples = sum(row.kept for row in batch.rows)
+                share = samples / max(reader.claimed_length, reader.position)
+                self.report(None, Advance(file.key, samples / reader.rate, share))
+
+        with (made_ahead if self.has_spare_core else contextlib.nullcontext)(batches) as source:
+            self._write(file, results())
+
+    def _enhance_short(self, files: Sequence[_Opened]) -> None:
+        suspects: list[_Opened] = []
+        batches = clip_batches(((file, file.audio, file.form) for file in files), self.traits)
+        for batch, wait in pipelined(self.runner, batches):
+            members = [row.key for row in batch.rows]
+            try:
+                result = wait()
+                check_peak(result.peak)
+            except Exception:
+                if len(members) > 1:
+                    suspects += members
+                    continue
+                with self._guard(members[0].key):
+                    raise
+                continue
+            for file, (row, block) in zip(members, blocks(batch, result), strict=True):
                 with self._guard(file.key):
-                    self._write_short(file, *self.engine.enhance([file.clip]))
-        else:
-            list(self.engine.map(self._write_short, files, results))
+                    self._write(file, [np.asarray(block)], row.kept / file.form.rate)
+        for file in suspects:  # one by one, to find which is to blame
+            self._enhance_short([file])
 
-    def _write_short(self, file: _Opened, audio: np.ndarray) -> None:
-        with self._guard(file.key):
-            self._write(file, [audio], audio.shape[1] / file.clip.rate)
-
-    def _write(self, file: _Opened, blocks: Iterable[np.ndarray], seconds: float = 0.0) -> None:
-        channels = self.model.output_channels(len(file.clip.audio))
+    def _write(self, file: _Opened, audio: Iterable[np.ndarray], seconds: float = 0.0) -> None:
+        channels = self.traits.output_channels(file.form.channels)
         is_ours = True
         if not self.ledger:
             remove_abandoned(self.folder)
         with self.ledger.part() if self.ledger else atomic(self.folder / file.name) as part:
-            checked = map(_checked, blocks)
-            write_audio(part, checked, file.clip.rate, channels, file.form, file.tags)
+            write_audio(part, audio, file.form.rate, channels, file.format, file.tags)
             damage = file.reader.damage
             if self.ledger and self.settings:
                 source = file.item.sources[0], DAMAGED if damage else file.source_stamp
@@ -174,15 +186,12 @@ class FileWorker:
         self.report(file.key, Outcome(file.name, seconds, not is_ours, error))
 
 
-def _prepare_thread(device: torch.device, threads: int = 1) -> None:
-    torch.get_num_threads()  # or PyTorch would apply another thread's setting later
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-
-
-def _checked(block: np.ndarray) -> np.ndarray:
-    if not np.isfinite(block).all():
-        raise AudioError("the model's output has NaN or infinite samples")
-    return block
+def beside_an_owner(
+    destination: Destination,
+    traits: Traits,
+    doors: Sequence[socket.socket],
+    has_spare_core: bool,
+    number: int,
+) -> FileWorker:
+    runner = Remote(doors[number % len(doors)], traits)
+    return FileWorker(destination, traits, runner, has_spare_core)

@@ -21,7 +21,7 @@ class DDAE(Stage):
     Predicting the clean log power outright would blur the harmonics of clean speech too.
     """
 
-    needs = Needs(drops_offset=True, is_network=True)
+    needs = Needs(drops_offset=True, is_network=True, takes_half=True)
 
     context: int = setting(1, "frames that it sees on each side", 0, 32)
 

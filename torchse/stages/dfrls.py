@@ -26,7 +26,7 @@ TINY = 1e-15  # under levels
 class DFRLS(ArrayStage):
     """The reference microphone must be nearer the talker, and the next one nearer the noise."""
 
-    needs = replace(ArrayStage.needs, any_rate=True, has_state=True)
+    needs = replace(ArrayStage.needs, any_rate=True, has_state=True, prefers_cores=True)
 
     taps: int = setting(12, "of each filter; a real room needs hundreds", 1, 8192)
     algorithm: str = setting("rls", "nlms is the paper's comparison", choices=("rls", "nlms"))
@@ -48,7 +48,8 @@ class DFRLS(ArrayStage):
     ) -> tuple[Tensor, State]:
         pair = _without_copy(microphones[:, :2])
         levels = _levels(pair, lengths)
-        filters = state["filters"] if state else self._warmed_up(pair, lengths, levels)
+        has_adapted = state and state["filters"].any()
+        filters = state["filters"] if has_adapted else self._warmed_up(pair, lengths, levels)
         separated, filters = self._cancel(pair[..., :step], lengths, levels, filters)
         if step < pair.shape[-1]:
             rest, _ = self._cancel(pair[..., step:], lengths - step, levels, filters)

@@ -49,7 +49,7 @@ class Recurrent(nn.Module):
 class RDAE(Stage):
     """The default network. For a larger one, raise the first four settings."""
 
-    needs = Needs(drops_offset=True, is_network=True)
+    needs = Needs(drops_offset=True, is_network=True, takes_half=True)
 
     width: int = setting(160, "of the LSTMs", 2, 4096)
     depth: int = setting(2, "layers of LSTMs", 1, 32)

@@ -1,8 +1,8 @@
 """A small network for the band above 7.5 kHz, behind a model that works at 16 kHz.
 
 Speech has little fine structure up there, so it works on bands of 500 Hz. Dense layers follow the
-whole spectrum through time, with what the model kept and removed below, which says when the speech is
-there. Convolutions that all bands share then give each band its gain.
+whole spectrum through time, with what the model kept and removed below, which says when the speech
+is there. Convolutions that all bands share then give each band its gain.
 """
 
 import torch

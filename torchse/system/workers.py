@@ -41,28 +41,46 @@ class Crash:
 
 
 class Backlog:
-    """The tasks still to do. The items of a worker that died are tried again one by one."""
+    """The tasks still to do. The items of a worker that died are tried again one by one.
+
+    An item's last attempt is made while nothing else runs, so that only its own fault can fail it.
+    """
 
     def __init__(self, tasks: Iterable[dict[int, Any]]) -> None:
         self._fresh = iter(tasks)
         self._next = deque[dict[int, Any]]()
+        self._last = deque[dict[int, Any]]()
         self._deaths = Counter[int]()
 
     def is_empty(self) -> bool:
         self._next.extend(itertools.islice(self._fresh, not self._next))
-        return not self._next
+        return not (self._next or self._last)
 
-    def take(self) -> dict[int, Any] | None:
-        return None if self.is_empty() else self._next.popleft()
+    def take(self, running: Iterable[dict[int, Any]]) -> dict[int, Any] | None:
+        if self.is_empty():
+            return None
+        if self._next:
+            return self._next.popleft()
+        return None if any(running) else self._last.popleft()
 
     def give_back(self, items: dict[int, Any], cause: str) -> list[tuple[int, Crash]]:
         """Returns the results of the items that have had all their attempts."""
         self._deaths.update(items.keys())
-        self._next.extend(
-            {key: item} for key, item in items.items() if self._deaths[key] < ATTEMPTS
-        )
+        for key, item in items.items():
+            if left := ATTEMPTS - self._deaths[key]:
+                (self._next if left > 1 else self._last).append({key: item})
         crash = Crash(f"its worker died ({cause})")
-        return [(key, crash) for key in items if self._deaths[key] >= ATTEMPTS]
+        return [(key, crash) for key in items if self._deaths[key] == ATTEMPTS]
+
+
+def stop(process: Any) -> str:
+    """Returns how it ended."""
+    process.terminate()
+    process.join(GRACE_SECONDS)
+    process.kill()
+    process.join()
+    code = process.exitcode
+    return signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
 
 
 class _Worker:
@@ -80,17 +98,13 @@ class _Worker:
         return self.is_forked and time.monotonic() > self.started + LIFE_SECONDS
 
     def stop(self) -> str:
-        self.process.terminate()
-        self.process.join(GRACE_SECONDS)
-        self.process.kill()
-        self.process.join()
+        ending = stop(self.process)
         self.pipe.close()
-        code = self.process.exitcode
-        return signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
+        return ending
 
 
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
+def interrupts_deferred() -> Iterator[None]:
     """Python discards a `KeyboardInterrupt` that is raised in the hooks around a fork."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -123,11 +137,11 @@ def scatter(
             for number in range(count):
                 if number in workers and workers[number].items:
                     continue
-                if task := backlog.take():
+                if task := backlog.take(worker.items for worker in workers.values()):
                     if number in workers and workers[number].is_worn():
                         workers.pop(number).stop()
                     if number not in workers:
-                        with _interrupts_deferred():
+                        with interrupts_deferred():
                             workers[number] = _Worker(context, start, number)
                     worker = workers[number]
                     worker.items = task
@@ -185,12 +199,16 @@ def prepare_process() -> None:
     threadpool_limits(1)
 
 
-def _serve(pipe: Connection, start: Callable[[int], Work], number: int) -> None:
+def begin_child() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     threading.Thread(target=_die_with_parent, daemon=True).start()
     gc.freeze()  # finalising the parent's garbage could wait on threads that a fork doesn't have
     prepare_process()
+
+
+def _serve(pipe: Connection, start: Callable[[int], Work], number: int) -> None:
+    begin_child()
     sending = threading.Lock()
 
     def report(key: int | None, result: Any) -> None:

@@ -13,7 +13,7 @@ from torchse.training.corpus import Corpus
 class Examples(NamedTuple):
     noisy: Tensor  # (batch, time), or (batch, channel, time) for an array
     clean: Tensor  # (batch, time)
-    weight: Tensor | float = 1.0  # multiplies the waves before the loss, to level the talkers
+    weight: Tensor  # multiplies the waves before the loss, to level the talkers
 
 
 Batches = Callable[[int, Generator], Examples]
@@ -29,4 +29,4 @@ class Pairs:
 
     def __call__(self, size: int, rng: Generator) -> Examples:
         crops = self.corpus.crops(size, self.samples, rng, self.device, overhang=0)
-        return Examples(*crops.unbind(-1))
+        return Examples(*crops.unbind(-1), crops.new_ones(1))

@@ -27,9 +27,8 @@ def train_by_gradient(name: str, settings: Mapping[str, Any], plan: GradientPlan
     validation = {}
     for role, corpus in run.corpora(trainer.sample_rate, plan.held_out).items():
         training[role], validation[role] = corpus.split(plan.held_out, plan.validation_share)
-    trainer.run(
-        *(batches_for(model, part, plan.data, run.device) for part in (training, validation))
-    )
+    parts = training, validation
+    trainer.run(*(batches_for(model, part, plan.data, trainer.mixing_device) for part in parts))
 
 
 def _with_treble(model: Enhancer, is_new: bool) -> Enhancer:

@@ -1,11 +1,13 @@
 """The gradient loop, for any model, in one process or in several under `torchrun`."""
 
+import itertools
 import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +16,14 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from torchse.core.enhancer import Enhancer
+from torchse.engine.graphs import Function, Graphed
 from torchse.errors import UsageError, require
 from torchse.losses import Objective
 from torchse.models import checkpoint
+from torchse.models.registry import built_in
 from torchse.training import processes, resuming
 from torchse.training.examples import Batches, Examples
+from torchse.training.loaders import Drawn, drawn, loader_count
 from torchse.training.muon import optimisers
 from torchse.training.plans import GradientPlan
 from torchse.training.resuming import RESUME_FILE, Progress
@@ -26,6 +31,7 @@ from torchse.training.resuming import RESUME_FILE, Progress
 log = logging.getLogger(__name__)
 
 LOG_EVERY = 20
+LOSS_SCALE = 1024  # under autocast cuDNN runs LSTMs in float16, where small gradients vanish
 
 
 class Trainer:
@@ -49,6 +55,11 @@ class Trainer:
         has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
         self.half = has_bfloat16 if plan.bfloat16 is None else plan.bfloat16
         self.progress = Progress()
+        self.loaders = loader_count(plan, device, self.sample_rate)
+        self.mixing_device = torch.device("cpu") if self.loaders else device
+        self._differentiate: Function = self._gradients
+        if device.type == "cuda" and all(stage.name() in built_in() for stage in model.stages):
+            self._differentiate = Graphed(self._gradients)
 
     def run(self, training: Batches, validation: Batches) -> None:
         is_resumed = processes.agree((self.out / RESUME_FILE).exists(), self.device)
@@ -88,13 +99,23 @@ class Trainer:
     def _steps(self, training: Batches) -> Iterator[dict[str, Tensor]]:
         """The terms of each step's loss."""
         start = time.monotonic() - self.progress.seconds
+        feed = self.feed(training)
         while self._done() < 1:
-            terms = self.step(training)
+            terms = self.step(feed)
             self.progress.step += 1
             self.progress.seconds = time.monotonic() - start
             if self.plan.minutes:
                 self.progress.seconds = processes.agree(self.progress.seconds, self.device)
             yield terms
+
+    def feed(self, training: Batches) -> Iterator[Drawn]:
+        """This process's batches from the present step on."""
+        steps = range(self.progress.step, self.plan.steps)
+        places = range(processes.rank(), self.batches, processes.count())
+        seeds = ((self.plan.seed, step, place + 1) for step in steps for place in places)
+        return drawn(
+            training, self.plan.batch_size, seeds, self.loaders, self.device.type == "cuda"
+        )
 
     def _done(self) -> float:
         by_steps = self.progress.step / self.plan.steps
@@ -102,25 +123,34 @@ class Trainer:
         return max(by_steps, by_time)
 
     def _terms(self, examples: Examples) -> dict[str, Tensor]:
-        noisy, clean, weight = examples
-        with torch.autocast(self.device.type, torch.bfloat16, self.half):
+        noisy, clean, weight = (tensor.to(self.device) for tensor in examples)
+        with torch.autocast(self.device.type, torch.bfloat16, self.half, cache_enabled=False):
             estimate = self.model(noisy, sample_rate=self.sample_rate)
         heard = noisy[:, self.model.reference] if self.model.is_array else noisy
         return self.objective(estimate * weight, clean * weight, heard * weight)
 
-    def step(self, training: Batches) -> dict[str, Tensor]:
+    def _gradients(self, *examples: Tensor) -> list[Tensor]:
+        """The terms of the loss, stacked, and then each gradient times `LOSS_SCALE`."""
+        terms = self._terms(Examples(*examples))
+        loss = terms["loss"] * (LOSS_SCALE / self.batches)
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        return [torch.stack(list(terms.values())).detach(), *gradients]
+
+    def step(self, feed: Iterator[Drawn]) -> dict[str, Tensor]:
         plan = self.plan
         step = self.progress.step
         self.model.train()
-        for index in range(processes.rank(), self.batches, processes.count()):
-            rng = np.random.default_rng([plan.seed, step, index + 1])
-            torch.manual_seed(rng.integers(2**63))  # for stages with dropout
-            terms = self._terms(training(plan.batch_size, rng))
-            (terms["loss"] / self.batches).backward()
-        gradients = [p.grad for p in self.parameters if p.grad is not None]
+        totals: Any = None
+        for seed, examples in itertools.islice(feed, self.batches // processes.count()):
+            torch.manual_seed(seed)  # for stages with dropout
+            on_device = (tensor.to(self.device, non_blocking=True) for tensor in examples)
+            terms, *own = self._differentiate(*on_device)
+            totals = torch._foreach_add(totals, own) if totals else own
+        gradients = torch._foreach_div(totals, LOSS_SCALE)
         processes.sum_in_place(gradients)
-        for gradient in gradients:
-            gradient.nan_to_num_(0, 0, 0)  # one overflow mustn't cost the run
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient.contiguous()
+            parameter.grad.nan_to_num_(0, 0, 0)  # one overflow mustn't cost the run
         torch.nn.utils.clip_grad_norm_(self.parameters, plan.clip_norm)
         warming = (step + 1) / max(plan.warmup_steps, 1)
         share = min(warming, 1, (1 - self._done()) / plan.decay_share)
@@ -131,7 +161,7 @@ class Trainer:
             optimiser.zero_grad()
         for stage in self.model.stages:
             stage.keep_within_limits()
-        return terms
+        return dict(zip(["loss", *self.objective.weights], terms, strict=True))
 
     @torch.no_grad()
     def _validate(self, held_out: Sequence[Examples], board: SummaryWriter) -> None:

@@ -1,5 +1,6 @@
 """Muon for weight matrices, beside Adam for everything else."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,16 +10,16 @@ from torch import Tensor
 from torchse.core.enhancer import Enhancer
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Push every singular value towards 1, by five quintic Newton-Schulz steps."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push the singular values of a stack towards 1, by five quintic Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices
 
 
 class Muon(torch.optim.Optimizer):
@@ -34,16 +35,26 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 0.05)
-                update = orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(
-                    update.view_as(weight), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5
-                )
+                if weight.grad is not None:
+                    by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                self._step_alike(weights, group["lr"], group["weight_decay"])
+
+    def _step_alike(self, weights: list[Tensor], lr: float, weight_decay: float) -> None:
+        """Weights of one shape share their kernels."""
+        for weight in weights:
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        gradients: list[Any] = [weight.grad for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 0.05)
+        nesterov = torch.stack(torch._foreach_lerp(gradients, momenta, 0.95))
+        updates = orthogonalise(nesterov.flatten(2))
+        size = lr * 0.2 * max(updates.shape[1:]) ** 0.5
+        torch._foreach_mul_(weights, 1 - lr * weight_decay)
+        torch._foreach_sub_(weights, updates.reshape_as(nesterov).unbind(), alpha=size)
 
 
 def optimisers(

@@ -65,6 +65,7 @@ class GradientPlan(TrainingPlan):
     decay_share: float
     clip_norm: float
     bfloat16: bool | None
+    loaders: int | None
     freeze: list[Any]
     loss: LossWeights
     validate_every: int

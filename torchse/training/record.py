@@ -16,7 +16,7 @@ from torchse.training import processes
 from torchse.training.resuming import RESUME_FILE
 
 SETTINGS_FILE = "settings.yaml"
-MAY_CHANGE = ("steps", "minutes", "validate_every", "cache")  # in a resumed gradient run
+MAY_CHANGE = ("steps", "minutes", "validate_every", "cache", "loaders")  # in a resumed gradient run
 SOURCES = ("speech", "noise", "clean", "noisy")
 
 

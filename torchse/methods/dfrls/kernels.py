@@ -1,17 +1,14 @@
-"""The canceller's loops over samples: one Numba source for the CPU and for CUDA.
+"""The canceller's loops over samples, which Numba compiles for the CPU.
 
 Each function takes whole batches and works on one row. Taps run from the oldest sample to the
 newest. `outputs` starts with `taps` samples of history, so it is also the filters' delay line.
-There is no `min` or `max`, which some versions of Numba fail to compile for CUDA.
 """
 
 import functools
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numba
-import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
@@ -197,22 +194,10 @@ def _for_cpu(function: Callable[..., None]) -> Any:
 
 
 def launch(function: Callable[..., None], tensors: list[Tensor], *numbers: Any) -> None:
-    """Run a function on every row, in place. Where Numba can't use the GPU, the CPU stands in."""
-    rows = len(tensors[0])
-    device = tensors[0].device
-    if device.type == "cuda":
-        from numba import cuda
-
-        if cuda.is_available():
-            with cuda.gpus[device.index]:
-                stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
-                arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
-                kernel = getattr(import_module(f"{__package__}.cuda"), function.__name__)
-                return kernel[rows, 1, stream](*arrays, *numbers)
+    """Run a function on every row, in place. A GPU is far slower at a recursion over samples."""
     copies = [tensor.cpu() for tensor in tensors]
-    for row in range(rows):
+    for row in range(len(tensors[0])):
         _for_cpu(function)(row, *(copy.numpy() for copy in copies), *numbers)
     for tensor, copy in zip(tensors, copies, strict=True):
         if copy is not tensor:
             tensor.copy_(copy)
-    return None

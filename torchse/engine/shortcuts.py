@@ -1,0 +1,95 @@
+"""Faster ways for a GPU to run a model: half precision, a few fixed shapes, and compilation."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchse.core.enhancer import Enhancer, Handover
+from torchse.engine.batches import SHAPE_STEP
+from torchse.engine.graphs import Graphed, require_agreement
+from torchse.errors import one_line
+from torchse.models.registry import built_in
+
+log = logging.getLogger(__name__)
+
+LADDER = (1, 1.25, 1.5, 1.875, 2)  # the sizes in each octave, which hold whole windows
+GRAPH_SAMPLES = 2**24  # a larger batch keeps the GPU busy anyway
+
+Run = Callable[[Tensor, Tensor, int, Handover | None], Tensor]
+
+
+def rounded_up(size: float) -> float:
+    """To one of a few sizes, by at most a quarter."""
+    octave = 2 ** math.floor(math.log2(size))
+    return next(octave * step for step in LADDER if octave * step >= size)
+
+
+class Shortcuts:
+    """A model's `run`, for one batch at a time. Only the built-in stages are known to suit them."""
+
+    def __init__(self, model: Enhancer, graphs: bool = True, compiles: bool = False) -> None:
+        self.model = model
+        self._is_built_in = all(stage.name() in built_in() for stage in model.stages)
+        self._takes_half = all(stage.needs.takes_half for stage in model.stages)
+        self._run: Run = _Compiled(model.run) if compiles and not model.has_state else model.run
+        self._graphed = Graphed(lambda *tensors, rate: [self._narrow(*tensors, rate=rate)])
+        self._graphed.has_failed = not graphs
+        self._lock = threading.Lock()
+
+    def __call__(
+        self, wave: Tensor, lengths: Tensor, rate: int, handover: Handover | None
+    ) -> Tensor:
+        with self._lock:
+            if handover or not self._is_built_in:
+                return self.model.run(wave, lengths, rate, handover)
+            if wave.numel() > GRAPH_SAMPLES or not _is_on_the_default_stream(wave):
+                return self._narrow(wave, lengths, rate=rate)
+            rows, _, samples = wave.shape
+            spare_rows = math.ceil(rounded_up(rows)) - rows
+            seconds = rounded_up(max((samples - SHAPE_STEP) / rate, 0.5))
+            spare = math.ceil(seconds * rate) + SHAPE_STEP - samples
+            padded = pad(wave, (0, spare, 0, 0, 0, spare_rows))
+            (result,) = self._graphed(padded, pad(lengths, (0, spare_rows)), rate=rate)
+            return result[:rows, :, :samples]
+
+    @torch.no_grad()
+    def _narrow(self, wave: Tensor, lengths: Tensor, *, rate: int) -> Tensor:
+        is_half = self._takes_half and wave.dtype == torch.float32
+        with torch.autocast(wave.device.type, torch.float16, is_half, cache_enabled=False):
+            return self._run(wave, lengths, rate, None)
+
+
+def _is_on_the_default_stream(wave: Tensor) -> bool:
+    """Graphs share their memory, so those on two streams would overwrite each other."""
+    cuda = torch.cuda
+    return not wave.is_cuda or cuda.current_stream(wave.device) == cuda.default_stream(wave.device)
+
+
+class _Compiled:
+    """`run` compiled, for as long as that works, and once it has given the same result."""
+
+    def __init__(self, run: Run) -> None:
+        self._plain = run
+        self._compiled: Run | None = torch.compile(run, dynamic=True)
+        self._is_checked = False
+
+    def __call__(
+        self, wave: Tensor, lengths: Tensor, rate: int, handover: Handover | None
+    ) -> Tensor:
+        arguments = wave, lengths, rate, handover
+        if self._compiled:
+            try:
+                result = self._compiled(*arguments)
+                if not self._is_checked:
+                    require_agreement([result], [self._plain(*arguments)])
+                    self._is_checked = True
+                return result
+            except Exception as error:
+                log.warning("going on without compilation: %s", one_line(error))
+                self._compiled = None
+        return self._plain(*arguments)
