@@ -1,4 +1,4 @@
-"""The CUDA tests, and the GPU's speeds on generated audio, less the rows that lack a library.
+"""A GPU's speeds, on generated audio.
 
 python benchmarks/gpu.py
 
@@ -7,7 +7,6 @@ python benchmarks/gpu.py
 
 import argparse
 import functools
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,16 +14,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from torchse.core.enhancer import Enhancer
+from torchse import enhance, load
 from torchse.dsp.framing import Framing
 from torchse.dsp.stft import analyse
 from torchse.methods.nmf import NMF, divergence
-from torchse.models.loading import load
-from torchse.stages.pmwf import PMWF
-from torchse.system.tables import markdown
+from torchse.system.machine import usable_cores
+from torchse.system.paths import SAMPLE
+from torchse.training.corpus import Corpus, Span
+from torchse.training.loop import Trainer
+from torchse.training.mixing.mixer import Mixer
+from torchse.training.plans import make_plan
+
+SPEED = Path(__file__).parent / "speed"
+sys.path.insert(0, str(SPEED))
+from timing import TORCHSE, command, write_corpus, writing_seconds  # noqa: E402
 
 RATE = 16000
 parser = argparse.ArgumentParser(description=__doc__)
@@ -57,21 +62,35 @@ def timed(call: Callable[[], Any], repeats: int = 5) -> float:
     return min(times)
 
 
-def shipped(name: str) -> Enhancer:
-    return load(name).to(ARGS.device)
+def speed(seconds: float, call: Callable[[], Any], repeats: int = 5) -> str:
+    return f"{seconds / timed(call, repeats):,.0f}x real time"
 
 
 @torch.no_grad()
-def on_the_device(name: str) -> str:
-    model, waves = shipped(name), voices(scaled(256), 10)
-    return f"{10 * len(waves) / timed(lambda: model(waves)):,.0f}x real time"
+def bare(is_half: bool) -> str:
+    model, waves = load().to(ARGS.device), voices(scaled(256), 10)
+    with torch.autocast(ARGS.device.type, torch.float16, is_half and ARGS.device.type == "cuda"):
+        return speed(10 * len(waves), lambda: model(waves))
 
 
 @torch.no_grad()
-def pmwf() -> str:
-    model, waves = Enhancer([PMWF()]).to(ARGS.device), voices(scaled(64), 10)
-    waves = torch.stack([waves.roll(k, 1) + 0.01 * torch.randn_like(waves) for k in range(4)], 1)
-    return f"{10 * len(waves) / timed(lambda: model(waves)):,.0f}x real time"
+def torch_gate() -> str:
+    from noisereduce.torchgate import TorchGate
+
+    gate, waves = TorchGate(RATE, nonstationary=True).to(ARGS.device), voices(scaled(256), 10)
+    return speed(10 * len(waves), lambda: gate(waves))
+
+
+def call(count: int, seconds: int, is_joined: bool, is_numpy: bool) -> str:
+    waves = voices(scaled(count), seconds)
+    waves = waves.flatten() if is_joined else waves
+    audio = waves.cpu().numpy() if is_numpy else waves
+    return speed(waves.numel() / RATE, lambda: enhance(audio, RATE, device=ARGS.device))
+
+
+def short_clip() -> str:
+    (clip,) = voices(1, 3)
+    return f"{1000 * timed(lambda: enhance(clip, RATE), 20):.2f} ms"
 
 
 def nmf() -> str:
@@ -90,70 +109,57 @@ def nmf() -> str:
     return "torchnmf's divergence wasn't reached"
 
 
-def files() -> str:
-    import soundfile
-
-    from torchse.jobs.job import enhance_files
-
-    clips, count = voices(200, 10).cpu().numpy(), scaled(30_000)
+def files(count: int, rate: int, suffix: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        (source := Path(folder, "in")).mkdir()
-        for number, seconds in enumerate(np.random.default_rng(0).uniform(2, 10, count)):
-            soundfile.write(
-                source / f"{number}.wav", clips[number % 200, : int(seconds * RATE)], RATE
-            )
-        start = time.perf_counter()
-        done = enhance_files(
-            source, Path(folder, "out"), shipped("rdae").cpu(), device=str(ARGS.device)
-        )
-        return f"{done.seconds / (time.perf_counter() - start):,.0f}x real time, with start-up"
+        source, ours, bare = (Path(folder, name) for name in ("in", "ours", "bare"))
+        seconds = write_corpus(source, scaled(count), rate, suffix)
+        total = command(*TORCHSE, "enhance", source, ours, "--device", ARGS.device)
+        command(sys.executable, SPEED / "bare_loop.py", source, bare, usable_cores(), "int16")
+        share = writing_seconds(bare) / writing_seconds(ours)
+        return f"{seconds / total:,.0f}x real time; after start-up, {share:.0%} of the codecs alone"
 
 
-def training(name: str) -> str:
-    from torchse.training.corpus import Corpus, Span
-    from torchse.training.dictionary import learn_dictionary
-    from torchse.training.loop import Trainer
-    from torchse.training.mixing.mixer import Mixer
-    from torchse.training.plans import make_plan
+def short_file() -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        job = *TORCHSE, "enhance", SAMPLE, folder, "--overwrite"
+        usual, on_cpu = (command(*job, *more, repeats=3) for more in ((), ("--device", "cpu")))
+        return f"{usual:.2f} s; with `--device cpu`, {on_cpu:.2f} s"
 
+
+def training() -> str:
     samples = voices(60, 10).half().reshape(-1, 1).cpu().numpy()
     corpus = Corpus(samples, [Span(str(k), 10 * RATE * k, 10 * RATE) for k in range(60)], RATE)
-    if name == "enmf":
-        plan = make_plan("dictionary", {"batch_size": scaled(2048), "steps": 10})
-        arguments = corpus, True, Framing(), load(name).stages[0].factoriser(128), plan, ARGS.device
-        seconds = timed(lambda: learn_dictionary(*arguments), 2)
-        each = plan.crop_seconds
-    else:
-        plan = make_plan(name, {"batch_size": scaled(256), "steps": 10})
-        trainer = Trainer(load(name, weights=None), plan, ARGS.device, Path())
-        mixer = Mixer(corpus, corpus, plan.data, ARGS.device)
-        seconds = timed(lambda: [trainer.step(mixer) for _ in range(10)], 2)
-        each = mixer.canvas.seconds
-    return f"{10 * plan.batch_size * each / seconds:,.0f} s of audio a second"
+    plan = make_plan("rdae", {"batch_size": scaled(64)})
+    trainer = Trainer(load("rdae", weights=None), plan, ARGS.device, Path())
+    mixer = Mixer(corpus, corpus, plan.data, trainer.mixing_device)
+    feed, steps = trainer.feed(mixer), scaled(100)
+    seconds = timed(lambda: [trainer.step(feed) for _ in range(steps)], 3)
+    return f"{steps * plan.batch_size * mixer.canvas.seconds / seconds:,.0f} s of audio a second"
 
 
 ROWS = {
-    "`default`, tensors on the device": functools.partial(on_the_device, "rdae"),
-    "`default`, WAV files in to files out": files,
-    "`enmf`": functools.partial(on_the_device, "enmf"),
-    "its NMF": nmf,
-    "`pmwf`, 4 channels": pmwf,
-    **{f"`train {name}`": functools.partial(training, name) for name in ("ddae", "rdae", "enmf")},
+    "the bare module in float32": functools.partial(bare, False),
+    "the same under autocast": functools.partial(bare, True),
+    "noisereduce's `TorchGate`": torch_gate,
+    "`torchse.enhance` on an hour, as a tensor": functools.partial(call, 360, 10, True, False),
+    "the same from NumPy": functools.partial(call, 360, 10, True, True),
+    "1,000 clips of 6 s from NumPy": functools.partial(call, 1000, 6, False, True),
+    "30,000 WAV files, start-up included": functools.partial(files, 30_000, RATE, "wav"),
+    "5,000 FLAC files at 48 kHz": functools.partial(files, 5000, 48000, "flac"),
+    "one short file": short_file,
+    "a 3 s clip on the device": short_clip,
+    "NMF": nmf,
+    "`train rdae` at batch 64": training,
 }
 
 if __name__ == "__main__":
     if ARGS.device.type == "cuda" and not torch.cuda.is_available():
         sys.exit("there is no GPU")
-    tests = [sys.executable, "-m", "pytest", "-q", "-k", "cuda"]
-    status = subprocess.run(tests, cwd=Path(__file__).parent.parent).returncode
     name = torch.cuda.get_device_name(ARGS.device) if ARGS.device.type == "cuda" else "the CPU"
-    table = [
-        ["work", f"on {name}"],
-        ["the CUDA tests", "failed or can't run" if status else "no failures"],
-    ]
+    print(f"| `default` | on {name} |\n| --- | --- |")
     for what, measure in ROWS.items():
         try:
-            table.append([what, measure()])
+            figure = measure()
         except ImportError as error:
-            print(f"left out {what}: no {error.name}")
-    print(markdown(table))
+            figure = f"needs {error.name}"
+        print(f"| {what} | {figure} |", flush=True)

@@ -11,7 +11,8 @@ WIENER = ("-m", "wiener")
 
 
 def command(*arguments, model="wiener"):
-    return [sys.executable, "-m", "torchse", "enhance", *map(str, arguments), "-m", model]
+    options = "-m", model, "--float32"
+    return [sys.executable, "-m", "torchse", "enhance", *map(str, arguments), *options]
 
 
 def make_corpus(folder, count):

@@ -172,15 +172,16 @@ def test_runs_in_mixed_and_half_precision(model, dtype):
     assert snr(run(model, wave), narrow.float()) > 20
 
 
-def test_a_model_that_takes_half_precision_keeps_its_result(model):
-    if not all(stage.needs.takes_half for stage in model.stages):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_model_that_takes_half_precision_keeps_its_result(model, dtype):
+    if not model.takes_half:
         pytest.skip("it runs in float32")
-    with torch.autocast("cpu", torch.float16):
+    with torch.autocast("cpu", dtype):
         narrow = run(model, mixture(model, 2))
         assert all(
             run(model, wave[:8000].astype("f")).isfinite().all() for wave in AWKWARD.values()
         )
-    assert snr(run(model, mixture(model, 2)), narrow) > 50
+    assert snr(run(model, mixture(model, 2)), narrow) > 40
 
 
 @pytest.mark.parametrize("lengths", [[1.0, 0.5], [1.0, 1.0], [16000]])

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import components
+import engine
 import everything
 import interfaces
 import scale
@@ -16,7 +17,7 @@ from torchse.system.tables import markdown
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for module in (interfaces, components, everything, scale)
+    for module in (interfaces, engine, components, everything, scale)
     for benchmark in module.BENCHMARKS
 }
 

@@ -18,11 +18,13 @@ from timing import (
     Rows,
     audio,
     command,
+    microphones,
     on_cores,
     race,
     rng,
     timed,
     write_clips,
+    write_long,
 )
 
 import torchse
@@ -43,10 +45,10 @@ def time_bare_model(name: str) -> float:
 def files(folder: Path) -> Rows:
     seconds, cores = rng.uniform(2, 10, 1200), usable_cores()
     source = write_clips(folder / "clips", seconds)
-    script = HERE / "noisereduce_pool.py"
-    peer = command(sys.executable, script, source, folder / "peer", cores, OMP_NUM_THREADS="1")
+    script = HERE / "peer_pool.py", "noisereduce"
+    peer = command(sys.executable, *script, source, folder / "peer", cores, OMP_NUM_THREADS="1")
     for model in ("default", "wiener"):
-        ours = command(*ENHANCE, source, folder / model, "-m", model)
+        ours = command(*ENHANCE, source, folder / model, "-m", model, "--float32")
         yield race(f"`{model}`, 2 h of 2-10 s WAV files, against noisereduce", ours, peer)
         start_up = command(
             *ENHANCE, source, folder / "one", "-m", model, "--limit", 1, "--overwrite"
@@ -60,6 +62,26 @@ def files(folder: Path) -> Rows:
             f"{bare:.0f}x",
             f"{speed / bare:.0%}",
         )
+
+
+def full_band(folder: Path) -> Rows:
+    """48 kHz stereo FLAC. DeepFilterNet3 is timed on two files a core, without its start-up."""
+    cores = usable_cores()
+    source, few = folder / "all", folder / "few"
+    for place, count in ((source, 60), (few, 2 * cores)):
+        place.mkdir()
+        for number in range(count):
+            soundfile.write(place / f"{number}.flac", microphones(30, 2, 48000).T, 48000)
+    ours = command(*ENHANCE, source, folder / "ours", "--float32")
+    pool = sys.executable, HERE / "peer_pool.py"
+    peer = command(*pool, "noisereduce", source, folder / "a", cores, OMP_NUM_THREADS="1")
+    yield race("30 minutes in 60 files, against noisereduce", ours, peer)
+    (nothing := folder / "nothing").mkdir()
+    idle, busy = (command(*pool, "deepfilternet", x, f"{x}-out", cores) for x in (nothing, few))
+    yield race("against DeepFilterNet3", ours, (busy - idle) * 60 / (2 * cores))
+    long = write_long(folder / "long.flac", 30, 2, 48000)
+    alone = command(*ENHANCE, long, folder / "ours", "--float32")
+    yield race("the same in one file, against 60", alone, ours)
 
 
 def time_noisereduce(count: int, seconds: float, warm: bool) -> float:
@@ -130,4 +152,4 @@ def evaluate(folder: Path) -> Rows:
     yield race("`evaluate`, PESQ and STOI of 200 files, against a plain loop", ours, peer)
 
 
-BENCHMARKS = [files, in_memory, one_call, start, evaluate]
+BENCHMARKS = [files, full_band, in_memory, one_call, start, evaluate]

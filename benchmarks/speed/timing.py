@@ -61,6 +61,22 @@ def write_clips(folder: Path, seconds: np.ndarray, channels: int = 1) -> Path:
     return folder
 
 
+def write_corpus(folder: Path, count: int, rate: int, suffix: str) -> float:
+    """Files of 2 to 10 s. Returns their seconds."""
+    folder.mkdir()
+    long = audio(120, rate)
+    lengths = (rng.uniform(2, 10, count) * rate).astype(int)
+    for number, length in enumerate(lengths):
+        start = rng.integers(len(long) - length)
+        soundfile.write(folder / f"{number}.{suffix}", long[start : start + length], rate)
+    return lengths.sum() / rate
+
+
+def writing_seconds(out: Path) -> float:
+    """From a job's first output to its last, which leaves out the start-up."""
+    return float(np.ptp([path.stat().st_mtime for path in out.glob("[0-9]*")]))
+
+
 def timed(call: Callable[[], Any], repeats: int = 1) -> float:
     """The shortest of some runs, in seconds."""
     times = []

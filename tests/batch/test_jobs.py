@@ -8,9 +8,10 @@ import numpy as np
 import soundfile
 import torch
 from jobs import WIENER, command
-from signals import files_in, noisy, save
+from signals import files_in, noisy, save, snr
 
 import torchse
+from torchse.jobs import layouts, placement
 from torchse.jobs.cluster import cores_per_gpu
 from torchse.system import workers
 
@@ -75,6 +76,19 @@ def test_spawned_workers_as_beside_a_gpu(cli, source, out, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     assert "GPU is unused" in cli("enhance", source, out, "--device", "cpu", "--workers", 1)
     assert files_in(out) == files_in(source)
+
+
+def test_a_large_job_takes_bfloat16_where_the_cores_have_it(cli, source, out, monkeypatch):
+    monkeypatch.setattr(layouts, "has_bfloat16", lambda: True)
+    cli("enhance", source, out / "small", "--device", "cpu")
+    monkeypatch.setattr(placement, "HALF_BYTES", 0)
+    cli("enhance", source, out / "large", "--device", "cpu")
+    cli("enhance", source, out / "exact", "--device", "cpu", "--float32")
+    small, large, exact = (
+        soundfile.read(out / job / "speaker2/take.wav")[0] for job in ("small", "large", "exact")
+    )
+    assert np.array_equal(small, exact)
+    assert 40 < snr(exact, large) < 90
 
 
 def test_workers_are_renewed_between_tasks(monkeypatch):

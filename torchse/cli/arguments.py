@@ -99,6 +99,9 @@ def _enhance(commands: Any) -> None:
     parser.add_argument(
         "--ray", metavar="ADDRESS", help="run on this Ray cluster, or start one with 'local'"
     )
+    parser.add_argument(
+        "--float32", action="store_true", help="never run a network in half precision"
+    )
     _workers(parser)
     _device_and_overrides(parser, "settings of the model")
 

@@ -37,6 +37,7 @@ def enhance(args: Namespace) -> bool:
         column=args.column,
         shard=shard,
         ray=args.ray,
+        half=not args.float32,
     )
     if args.report:
         removal.write_removal_report(summary, page, args.workers)

@@ -58,6 +58,7 @@ class Enhancer(nn.Module):
         needs = [stage.needs for stage in members]
         self.is_array = any(need.microphones > 1 for need in needs)
         self.has_state = any(need.has_state for need in needs)
+        self.takes_half = all(need.takes_half for need in needs)
         self.prefers_cores = all(need.prefers_cores for need in needs)
         self.context_seconds = max(need.context_seconds for need in needs)
         self.bytes_per_second = max(need.bytes_per_second for need in needs)

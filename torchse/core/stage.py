@@ -30,7 +30,7 @@ class Needs:
     context_seconds: int = 2  # by which the windows of a long recording overlap
     bytes_per_second: float = 40e6  # of a GPU's memory to allow for each second in a batch
     has_state: bool = False  # it defines `resume`, and gets a recording's windows in order
-    takes_half: bool = False  # under float16 autocast, it stays within 40 dB of its own result
+    takes_half: bool = False  # under autocast, its error stays 40 dB down
     prefers_cores: bool = False  # a GPU doesn't make it faster
     drops_offset: bool = False  # its spectra come without DC and inaudible rumble
     is_network: bool = False  # so the treble behind it may be cleaned by one too

@@ -20,4 +20,5 @@ def limit_peaks(audio: Tensor, block: int, ceiling: Tensor | float = 1.0) -> Ten
     peaks = pad(audio.abs(), (0, -samples % block)).unflatten(-1, (-1, block)).amax(-1)
     cut = 1 - 1 / max_pool1d((peaks / ceiling).clamp_min(1), 3, 1, 1)
     smooth = interpolate(cut, scale_factor=block, mode="linear")[..., :samples]
-    return torch.addcmul(audio, audio, smooth, value=-1).clamp(-ceiling, ceiling)  # for rounding
+    limited = torch.addcmul(audio, audio, smooth, value=-1)
+    return limited.clamp_(max=ceiling).clamp_(min=-ceiling)  # type: ignore[arg-type]

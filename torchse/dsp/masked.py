@@ -16,6 +16,11 @@ def length_mask(lengths: Tensor, size: int, dtype: torch.dtype) -> Tensor:
 
 def masked(wave: Tensor, lengths: Tensor) -> Tensor:
     """`(batch, time)` or `(batch, channel, time)`, with 0 past each length."""
+    if wave.is_cpu and not (wave.requires_grad or torch.compiler.is_compiling()):
+        result = wave.clone(memory_format=torch.contiguous_format)  # several times faster
+        for row, length in zip(result, lengths.tolist(), strict=True):
+            row[..., max(length, 0) :] = 0
+        return result
     inside = length_mask(lengths, wave.shape[-1], torch.bool)
     return torch.where(inside[:, None] if wave.ndim == 3 else inside, wave, 0)
 

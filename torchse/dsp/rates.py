@@ -18,7 +18,7 @@ from torchse.dsp.precision import full_precision
 ROLL_OFF = 0.07  # the transition reaches this share of the lower Nyquist frequency to either side
 REACH = 56  # samples of the lower rate, to either side
 LARGEST_TERM = 640  # of a ratio. That holds the usual rates exactly, and any other within 0.1%
-LEAST_BLOCK = 64  # samples of the lower rate in one product
+LEAST_BLOCK = 48  # samples of the lower rate in one product
 _IN_GRAPHS = set[Tensor]()  # filters that must outlive the cache, since a CUDA graph points to them
 
 

@@ -22,7 +22,10 @@ def stft(wave: Tensor, window: Tensor, hop: int) -> Tensor:
     """`(..., time)` to `(..., frame, bin)`. Frame `t` ends at sample `(t + 1) hop`."""
     overlap = -(-len(window) // hop)
     margin = (overlap - 1) * hop
-    hops = pad(wave, (margin, margin + -wave.shape[-1] % hop)).unflatten(-1, (-1, hop))
+    padded = pad(wave, (margin, margin + -wave.shape[-1] % hop))
+    if not wave.requires_grad:
+        return torch.fft.rfft(padded.unfold(-1, overlap * hop, hop)[..., -len(window) :] * window)
+    hops = padded.unflatten(-1, (-1, hop))
     count = hops.shape[-2] - overlap + 1
     # Slices of whole hops give the same frames as `unfold`, with a much cheaper gradient.
     frames = torch.cat([hops[..., k : k + count, :] for k in range(overlap)], -1)
@@ -37,10 +40,13 @@ def istft(spectrum: Tensor, window: Tensor, hop: int, samples: int) -> Tensor:
         frames = pad(frames, (spare, 0))
         window = pad(window, (spare, 0))
     synthesis = window / window.square().view(overlap, hop).sum(0).repeat(overlap)
-    parts = (frames * synthesis).split(hop, -1)
     count = spectrum.shape[-2] - overlap + 1
-    first, *rest = (part.narrow(-2, overlap - 1 - k, count) for k, part in enumerate(parts))
-    return sum(rest, first).flatten(-2)[..., :samples]
+    parts = [x.narrow(-2, overlap - 1 - k, count) for k, x in enumerate(frames.split(hop, -1))]
+    weights = synthesis.split(hop)
+    total = parts[0] * weights[0]
+    for part, weight in zip(parts[1:], weights[1:], strict=True):
+        total.addcmul_(part, weight)
+    return total.flatten(-2)[..., :samples]
 
 
 def analyse(wave: Tensor, framing: Framing) -> Tensor:

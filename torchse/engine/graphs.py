@@ -51,7 +51,7 @@ class Graphed:
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.has_failed = False
+        self._has_failed = False
         self._graphs: dict[Hashable, Graph] = {}
         self._sightings = Counter[Hashable]()
 
@@ -61,7 +61,7 @@ class Graphed:
             return graph(*tensors)
         plain = functools.partial(self.function, **constants)
         results = plain(*tensors)
-        if self.has_failed or len(self._graphs) == MOST_GRAPHS:
+        if self._has_failed or len(self._graphs) == MOST_GRAPHS:
             return results
         self._sightings[key] += 1
         if self._sightings[key] >= SIGHTINGS:
@@ -71,7 +71,7 @@ class Graphed:
                 self._graphs[key] = graph
             except Exception as error:
                 log.warning("going on without CUDA graphs: %s", one_line(error))
-                self.has_failed = True
+                self._has_failed = True
                 self._graphs.clear()
                 _end_failed_capture(tensors[0])
         return results
@@ -80,11 +80,11 @@ class Graphed:
     def _shared(self) -> tuple[Any, Any]:
         return torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
-    @torch.inference_mode(False)  # since later calls write to its inputs
     def _capture(self, function: Function, tensors: Sequence[Tensor]) -> Graph:
         with torch.cuda.device(tensors[0].device):
             stream, pool = self._shared
-            inputs = [tensor.clone() for tensor in tensors]
+            with torch.inference_mode(False):  # since later calls write to them
+                inputs = [tensor.clone() for tensor in tensors]
             graph = torch.cuda.CUDAGraph()
             torch.cuda.synchronize()
             with torch.cuda.stream(stream):
@@ -97,4 +97,4 @@ class Graphed:
 def _end_failed_capture(like: Tensor) -> None:
     """PyTorch's random generator refuses all work until some capture has ended well."""
     with contextlib.suppress(Exception):
-        Graphed(lambda x: [x + 1])._capture(lambda x: [x + 1], [like.new_zeros(1)])
+        Graphed(list)._capture(lambda x: [x + 1], [like.new_zeros(1)])

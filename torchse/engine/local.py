@@ -13,7 +13,6 @@ from torchse.engine.compute import Engine, Seam
 from torchse.engine.pipeline import Result, Wait
 
 PINNED = {"device": "cpu", "pin_memory": True}
-_streams = threading.local()
 
 
 class Local:
@@ -56,8 +55,7 @@ def from_the_host(
     device = engine.device
     if device.type == "cpu":
         return engine(audio, lengths, form, seam, out)
-    streams = vars(_streams)
-    copying = streams.get(device) or streams.setdefault(device, torch.cuda.Stream(device))
+    copying = _own_stream(device, threading.get_ident())
     with torch.cuda.stream(copying):
         audio = audio.to(device, non_blocking=True)
     _wait_for(copying)
@@ -68,6 +66,11 @@ def from_the_host(
         peak = result.peak.to("cpu", non_blocking=True)
     _wait_for(copying)
     return Result(out, peak)
+
+
+@functools.lru_cache(256)
+def _own_stream(device: torch.device, thread: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 def _wait_for(stream: torch.cuda.Stream) -> None:

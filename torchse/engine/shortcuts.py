@@ -1,4 +1,4 @@
-"""Faster ways for a GPU to run a model: half precision, a few fixed shapes, and compilation."""
+"""Faster ways to run a model: half precision, a few fixed shapes, and compilation."""
 
 import logging
 import math
@@ -29,16 +29,28 @@ def rounded_up(size: float) -> float:
     return next(octave * step for step in LADDER if octave * step >= size)
 
 
-class Shortcuts:
-    """A model's `run`, for one batch at a time. Only the built-in stages are known to suit them."""
+def narrowed(run: Run, dtype: torch.dtype) -> Run:
+    """With its layers in 16 bits."""
 
-    def __init__(self, model: Enhancer, graphs: bool = True, compiles: bool = False) -> None:
+    def narrow(wave: Tensor, lengths: Tensor, rate: int, handover: Handover | None) -> Tensor:
+        with torch.autocast(wave.device.type, dtype, cache_enabled=False):
+            return run(wave, lengths, rate, handover)
+
+    return narrow
+
+
+class Shortcuts:
+    """A model's `run` on a GPU, a batch at a time. Only built-in stages are known to suit them."""
+
+    def __init__(
+        self, model: Enhancer, half: bool = True, graphs: bool = True, compiles: bool = False
+    ) -> None:
         self.model = model
         self._is_built_in = all(stage.name() in built_in() for stage in model.stages)
-        self._takes_half = all(stage.needs.takes_half for stage in model.stages)
-        self._run: Run = _Compiled(model.run) if compiles and not model.has_state else model.run
-        self._graphed = Graphed(lambda *tensors, rate: [self._narrow(*tensors, rate=rate)])
-        self._graphed.has_failed = not graphs
+        run: Run = _Compiled(model.run) if compiles else model.run
+        self._run = narrowed(run, torch.float16) if half and model.takes_half else run
+        self._graphed = Graphed(lambda wave, lengths, rate: [self._run(wave, lengths, rate, None)])
+        self._takes_graphs = graphs
         self._lock = threading.Lock()
 
     def __call__(
@@ -47,8 +59,9 @@ class Shortcuts:
         with self._lock:
             if handover or not self._is_built_in:
                 return self.model.run(wave, lengths, rate, handover)
-            if wave.numel() > GRAPH_SAMPLES or not _is_on_the_default_stream(wave):
-                return self._narrow(wave, lengths, rate=rate)
+            is_small = wave.numel() <= GRAPH_SAMPLES
+            if not (self._takes_graphs and is_small and _is_on_the_default_stream(wave)):
+                return self._run(wave, lengths, rate, None)
             rows, _, samples = wave.shape
             spare_rows = math.ceil(rounded_up(rows)) - rows
             seconds = rounded_up(max((samples - SHAPE_STEP) / rate, 0.5))
@@ -56,12 +69,6 @@ class Shortcuts:
             padded = pad(wave, (0, spare, 0, 0, 0, spare_rows))
             (result,) = self._graphed(padded, pad(lengths, (0, spare_rows)), rate=rate)
             return result[:rows, :, :samples]
-
-    @torch.no_grad()
-    def _narrow(self, wave: Tensor, lengths: Tensor, *, rate: int) -> Tensor:
-        is_half = self._takes_half and wave.dtype == torch.float32
-        with torch.autocast(wave.device.type, torch.float16, is_half, cache_enabled=False):
-            return self._run(wave, lengths, rate, None)
 
 
 def _is_on_the_default_stream(wave: Tensor) -> bool:

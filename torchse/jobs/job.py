@@ -49,6 +49,7 @@ def enhance_files(
     column: str | None = None,
     shard: Shard | None = None,
     ray: str | None = None,
+    half: bool = True,
 ) -> Summary:
     """Enhance a file, a folder or a list. The options are those of `torchse enhance`."""
     check_strength(strength)
@@ -61,7 +62,7 @@ def enhance_files(
         require(not (root or shard or ray), "--root, --shard and --ray need a folder or a list")
         (recording,) = find_joined(source) if model.is_array else find_recordings(source)
         plan = plan_file(recording, output, extension, overwrite)
-        return _complete(plan, Job(model, strength, Destination(plan.folder, None)), run, [])
+        return _complete(plan, Job(model, strength, Destination(plan.folder, None), half), run, [])
 
     corpus = find_inputs(source, output, root, column)
     shard = shard or Shard()
@@ -74,7 +75,7 @@ def enhance_files(
     records.begin(overwrite)
     sweep(output)
     try:
-        job = Job(model, strength, Destination(output.absolute(), settings))
+        job = Job(model, strength, Destination(output.absolute(), settings), half)
         summary = _complete(plan, job, run, corpus.commands if shard.number == 0 else [])
         records.end(plan, summary.failures)
     finally:

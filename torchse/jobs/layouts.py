@@ -16,9 +16,11 @@ from torchse.core.enhancer import Enhancer
 from torchse.engine.compute import CPU_BATCH_SECONDS, Engine, traits_of
 from torchse.engine.devices import ready_on
 from torchse.engine.local import Local
+from torchse.engine.shortcuts import narrowed
 from torchse.jobs.owner import Owner
 from torchse.jobs.plan import Item
 from torchse.jobs.worker import Destination, FileWorker, beside_an_owner
+from torchse.system.machine import has_bfloat16
 from torchse.system.workers import Report, Work, scatter
 
 CPU = torch.device("cpu")
@@ -40,6 +42,7 @@ class Job(NamedTuple):
     model: Enhancer
     strength: float
     destination: Destination
+    half: bool = True  # whether a model that takes half precision may run in it
 
 
 def tasks(items: Mapping[int, Item], workers: int, most: TaskSize) -> Iterator[dict[int, Item]]:
@@ -68,7 +71,10 @@ def on_cores(job: Job, items: Mapping[int, Item], cores: int) -> Results:
 
 def computing_worker(job: Job, threads: int, number: int) -> Work:
     _prepare_thread(1)
-    engine = Engine(ready_on(CPU, job.model), CPU, job.strength)
+    model = ready_on(CPU, job.model)
+    is_narrow = job.half and model.takes_half and has_bfloat16()
+    run = narrowed(model.run, torch.bfloat16) if is_narrow else None
+    engine = Engine(model, CPU, job.strength, run)
     if threads == 1:
         return FileWorker(job.destination, engine.traits, Local(engine), False)
     # Threads take whole batches, which scales best, but with state the windows come one by one.
@@ -95,7 +101,7 @@ class Station(contextlib.ExitStack):
         self._traits = traits_of(job.model, seconds)
         self._owners = []
         for device in devices:
-            owner = Owner(job.model, job.strength, device, may_fork, compiles)
+            owner = Owner(job.model, job.strength, device, may_fork, job.half, compiles)
             self._owners.append(self.enter_context(contextlib.closing(owner)))
         for owner in self._owners:
             owner.watch()

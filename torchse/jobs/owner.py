@@ -36,10 +36,12 @@ class Owner:
         strength: float,
         device: torch.device,
         may_fork: bool,
-        compiles: bool = False,
+        half: bool,
+        compiles: bool,
     ) -> None:
         self.door, self._inside = socket.socketpair()
         self._model = model
+        self._half = half
         self._arguments = self._inside, strength, device
         self._lock = threading.Lock()
         self._is_closed = False
@@ -67,7 +69,7 @@ class Owner:
         self._news, theirs = context.Pipe(duplex=False)
         arguments = theirs, model, *self._arguments
         self._process = context.Process(  # type: ignore[attr-defined]
-            target=_own, args=arguments, kwargs=shortcuts, daemon=True
+            target=_own, args=arguments, kwargs=shortcuts | {"half": self._half}, daemon=True
         )
         self._process.start()
         theirs.close()

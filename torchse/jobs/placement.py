@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SECONDS_PER_CORE = 600  # of audio, which a core enhances in about the time that CUDA takes to start
 COMPILE_SECONDS = 10_000 * 3600  # for each GPU: minutes of its time, as compiling takes
+HALF_BYTES = 50e6  # in a smaller job, half precision saves the cores too little to be worth it
 SAMPLED_FILES = 8
 
 Placement = Callable[[Job, Mapping[int, Item]], Results]
@@ -41,7 +42,7 @@ def on_this_machine(device: str | None, workers: int | None) -> Placement:
 
     def on_cores(job: Job, items: Mapping[int, Item], place: str) -> Results:
         announce(items, place)
-        return layouts.on_cores(job, items, cores)
+        return layouts.on_cores(_for_cores(job, items), items, cores)
 
     def run(job: Job, items: Mapping[int, Item]) -> Results:
         if chosen.type == "cpu":
@@ -64,6 +65,11 @@ def on_this_machine(device: str | None, workers: int | None) -> Placement:
             yield from on_cores(job, left, f"cpu ({error})")
 
     return run
+
+
+def _for_cores(job: Job, items: Mapping[int, Item]) -> Job:
+    is_large = sum(item.size for item in items.values()) > HALF_BYTES
+    return job._replace(half=job.half and is_large)
 
 
 def _reason_for_cores(job: Job, seconds: float, cores: int) -> str | None:
@@ -98,7 +104,7 @@ def on_ray(address: str, device: str | None, workers: int | None) -> Placement:
         wanted = "cpu" if kind == "auto" and job.model.prefers_cores else kind
         with cluster.connected(address, wanted, workers) as pool:
             log.info("enhancing %s on %s", counted(len(items), "file"), pool)
-            start = functools.partial(layouts.computing_worker, job, 1)
+            start = functools.partial(layouts.computing_worker, _for_cores(job, items), 1)
             size = CPU_TASK
             if pool.device == "cuda":
                 gpu = torch.device("cuda:0")

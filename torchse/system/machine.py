@@ -22,6 +22,12 @@ def usable_cores() -> int:
     return cores or 1
 
 
+def has_bfloat16() -> bool:
+    """Whether the cores multiply in it. Elsewhere it is emulated, and slow."""
+    cores = Path("/proc/cpuinfo")
+    return cores.exists() and "avx512_bf16" in cores.read_text()
+
+
 def starts_with(path: Path, text: str) -> bool:
     """How a file that we wrote is told from a user's own."""
     start = text.encode()

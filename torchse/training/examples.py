@@ -29,4 +29,5 @@ class Pairs:
 
     def __call__(self, size: int, rng: Generator) -> Examples:
         crops = self.corpus.crops(size, self.samples, rng, self.device, overhang=0)
-        return Examples(*crops.unbind(-1), crops.new_ones(1))
+        noisy, clean = crops.unbind(-1)
+        return Examples(noisy, clean, crops.new_ones(1))
