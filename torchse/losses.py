@@ -186,8 +186,8 @@ class TrebleLoss(SpectralLoss):
     """
 
     ABOVE_HZ = 7500
-    COMPRESSED_SHARE = 0.4
-    FLOOR = 1e-4  # the least error that counts, against the clean treble
+    COMPRESSED_SHARE = 0.12
+    FLOOR = 3e-4  # the least error that counts, against the clean treble
     QUIET = 1e-5  # a bin's power, in a mixture whose RMS is 1, that can hardly be heard
 
     def compare(self, estimate: Spectrum, clean: Spectrum) -> Tensor:

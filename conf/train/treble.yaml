@@ -2,15 +2,16 @@
 defaults: [gradient, _self_]
 treble_only: true
 from_scratch: true
-steps: 4000
-batch_size: 12
+steps: 15000
+batch_size: 10
 lr: 3.0e-3
+weight_decay: 0.1
 validate_every: 500
 validation_clips: 96
 loss: {spectral: 0.0, snr: 0.0, perceptual: 0.0, intelligibility: 0.0, treble: 1.0}
 data:
   sample_rate: 48000
-  seconds: 3.07
+  seconds: 4.1
   snr_db: [-5, 30]
   speech_speeds: [0.875, 0.917, 1.0, 1.0, 1.083, 1.167]
   noise_speeds: [0.667, 0.833, 1.0, 1.0, 1.167, 1.333, 1.5, 2.0]
