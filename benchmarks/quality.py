@@ -31,7 +31,7 @@ def score(root: Path, name: str, model: str) -> str:
     with tempfile.TemporaryDirectory() as out:
         estimate = root / name
         if model != "input":
-            enhance_files(estimate, estimate := Path(out), torchse.load(model))
+            enhance_files(estimate, estimate := Path(out), torchse.load(model), half=False)
         means = evaluate(
             root / name.split("/")[0] / "clean", estimate, metrics=SETS[name]
         ).summary()["mean"]

@@ -199,7 +199,9 @@ class Steps:
 
     def _enhance(self, noisy: Path, out: Path, model: Enhancer, step: Mapping[str, Any]) -> Path:
         strength = step.get("strength", 1.0)
-        summary = enhance_files(noisy, out, model, strength, self.device, overwrite=True)
+        summary = enhance_files(
+            noisy, out, model, strength, self.device, overwrite=True, half=False
+        )
         self.failed |= bool(summary.failures)
         return out
 
