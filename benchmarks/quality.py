@@ -13,7 +13,7 @@ from pathlib import Path
 import torchse
 from torchse.config.files import options
 from torchse.evaluation.scoring import evaluate
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Machines, enhance_files
 from torchse.system.tables import markdown
 
 WIDE, NARROW = ["pesq", "stoi", "si_sdr"], ["pesq_raw", "stoi", "si_sdr"]
@@ -31,7 +31,9 @@ def score(root: Path, name: str, model: str) -> str:
     with tempfile.TemporaryDirectory() as out:
         estimate = root / name
         if model != "input":
-            enhance_files(estimate, estimate := Path(out), torchse.load(model), half=False)
+            enhance_files(
+                estimate, estimate := Path(out), torchse.load(model), machines=Machines(half=False)
+            )
         means = evaluate(
             root / name.split("/")[0] / "clean", estimate, metrics=SETS[name]
         ).summary()["mean"]

@@ -26,6 +26,7 @@ RATE = 48000
 SECONDS = 15  # of each clip
 SNRS_DB = (5, 15)
 METRICS = ("treble_snr", "si_sdr", "pesq")
+HIGH_PASS = signal.butter(8, 60, "high", fs=RATE, output="sos")  # some references hold rumble
 WHINES_HZ = (10_000, 12_500, 15_734, 17_000)
 
 System = Callable[[np.ndarray], np.ndarray]
@@ -46,8 +47,10 @@ def at_level(wave: np.ndarray, decibels: float) -> np.ndarray:
 
 
 def scores(clean: np.ndarray, result: np.ndarray) -> list[float]:
-    pair = aligned(clean, result, RATE, find_delay(clean, result, RATE))
-    return [measure(name, pair) for name in METRICS]
+    delay = find_delay(clean, result, RATE)
+    pair = aligned(clean, result, RATE, delay)
+    audible = aligned(*signal.sosfilt(HIGH_PASS, [clean, result]), RATE, delay)
+    return [*(measure(name, pair) for name in METRICS), measure("si_sdr", audible)]
 
 
 def whine_db(system: System, clean: np.ndarray) -> float:
@@ -111,7 +114,8 @@ if __name__ == "__main__":
         means.append([np.mean(list(map(scores, clips, own)), 0) for own in results.values()])
         rows.append([f"SNR above 8 kHz: {kind} at {snr} dB", *np.array(means[-1])[:, 0]])
     rows += (
-        [f"mean {name}", *values] for name, values in zip(METRICS, np.mean(means, 0).T, strict=True)
+        [f"mean {name}", *values]
+        for name, values in zip((*METRICS, "si_sdr above 60 Hz"), np.mean(means, 0).T, strict=True)
     )
     others = {
         "clean speech, SNR above 8 kHz": lambda s, c: measure("treble_snr", Pair(c, s(c), RATE)),

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import fftconvolve, lfilter
+from scipy.signal import butter, fftconvolve, lfilter, sosfilt
 
 import torchse
 from torchse.audio.listing import find_recordings
@@ -29,7 +29,8 @@ TALK_DB = -22
 SNR_DB = 14  # of each voice
 DNS, SPEECH, UNUSUAL = map(Path, sys.argv[1:4])
 MODEL = torchse.load(*sys.argv[4:5])
-TALKS = [joined(folder, RATE) for folder in sorted(SPEECH.iterdir())]
+HIGH_PASS = butter(8, 60, "high", fs=RATE, output="sos")  # a recording's rumble is no voice
+TALKS = [sosfilt(HIGH_PASS, joined(folder, RATE)) for folder in sorted(SPEECH.iterdir())]
 Rows = Iterator[tuple[str, str]]
 
 

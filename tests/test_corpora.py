@@ -5,11 +5,11 @@ from signals import MONO_MODELS
 
 import torchse
 from torchse.evaluation.scoring import evaluate
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Selection, enhance_files
 
 
 def scores(name, clean, noisy, out, limit):
-    enhance_files(noisy, out, torchse.load(name), limit=limit)
+    enhance_files(noisy, out, torchse.load(name), selection=Selection(limit))
     return evaluate(clean, out, noisy, ["pesq", "si_sdr"]).summary()
 
 

@@ -5,7 +5,9 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 from signals import noise, noisy, save, snr, speech, two_microphones, voice
 
 import torchse
@@ -69,6 +71,21 @@ def test_command_examples(examples, cli, corpora, name):
     assert commands_in(page)
     for words in commands_in(page):
         cli(*words)
+
+
+def test_the_walk_to_a_training_set(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(Path("raw/a/good.wav"), np.stack([noisy(4, 44100) - 0.8 * noise(4, 44100)] * 2, 1), 44100)
+    save(Path("raw/b/phone.mp3"), speech(3, 8000), 8000)
+    save(Path("raw/b/loud.ogg"), speech(3) + noise(3, level=0.1))
+    Path("raw/a/good.txt").write_text("its words")
+    for words in commands_in(ROOT / "docs/training-sets.md")[:2]:
+        cli(*words)
+    assert Path("set/kept.txt").read_text().split() == [str(tmp_path / "set/a/good.flac")]
+    assert Path("set/a/good.txt").read_text() == "its words"
+    shapes = {soundfile.read(path)[0].shape for path in Path("set").rglob("*.flac")}
+    assert shapes == {(3 * 24000,), (4 * 24000,)}
+    assert "3 already done" in cli(*commands_in(ROOT / "docs/training-sets.md")[2])
 
 
 def test_the_other_commands_parse():

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from torchse.core.stage import Needs as Needs
     from torchse.core.stage import Stage as Stage
     from torchse.dsp.framing import Framing as Framing
+    from torchse.engine.callable import Enhance as Enhance
     from torchse.engine.in_memory import enhance as enhance
     from torchse.models.checkpoint import save as save
     from torchse.models.loading import load as load
@@ -19,6 +20,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "ArrayStage": "core.stage",
+    "Enhance": "engine.callable",
     "Enhancer": "core.enhancer",
     "Framing": "dsp.framing",
     "Needs": "core.stage",

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import components
+import corpora
 import engine
 import everything
 import interfaces
@@ -17,7 +18,7 @@ from torchse.system.tables import markdown
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for module in (interfaces, engine, components, everything, scale)
+    for module in (interfaces, engine, components, everything, scale, corpora)
     for benchmark in module.BENCHMARKS
 }
 

@@ -10,7 +10,7 @@ if __name__ == "__main__":  # workers import this file, and must stay without Py
 
     import torchse
     from torchse.jobs import layouts
-    from torchse.jobs.job import enhance_files
+    from torchse.jobs.job import Machines, enhance_files
 
     class Idle(torchse.Enhancer):
         def run(self, wave: Any, *_: Any) -> Any:
@@ -24,5 +24,5 @@ if __name__ == "__main__":  # workers import this file, and must stay without Py
 
     source, out, note = map(Path, sys.argv[1:])
     with mock.patch.object(layouts, "on_cores", with_an_owner):
-        summary = enhance_files(source, out, Idle([torchse.Stage()]), device="cpu")
+        summary = enhance_files(source, out, Idle([torchse.Stage()]), machines=Machines("cpu"))
     sys.exit(bool(summary.failures))

@@ -17,7 +17,7 @@ from jobs import WIENER, assert_like_an_unbroken_run, command, make_corpus
 from signals import files_in, noisy, save
 
 import torchse
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Machines, enhance_files
 
 
 def test_bad_files_are_named_and_the_rest_go_on(cli, source, out):
@@ -45,7 +45,7 @@ def test_a_file_that_breaks_the_model_costs_only_itself(source, out, fault):
         def forward(self, noisy, estimate, valid):
             return fault() if (valid.sum(1) == 126).any() else estimate
 
-    summary = enhance_files(source, out, torchse.Enhancer([Fragile()]), device="cpu")
+    summary = enhance_files(source, out, torchse.Enhancer([Fragile()]), machines=Machines("cpu"))
     assert list(summary.failures) == [str(source / "speaker1/take.wav")]
     assert files_in(out) == ["speaker0/take.wav", "speaker2/take.wav"]
 
@@ -109,7 +109,9 @@ def test_an_output_that_appears_during_the_job_is_kept_and_reported(source, out)
             (out / "speaker0/take.wav").write_text("theirs")
             return estimate
 
-    summary = enhance_files(source, out, torchse.Enhancer([Intruding()]), device="cpu", workers=1)
+    summary = enhance_files(
+        source, out, torchse.Enhancer([Intruding()]), machines=Machines("cpu", 1)
+    )
     assert list(summary.failures) == [str(source / "speaker0/take.wav")]
     assert (out / "speaker0/take.wav").read_text() == "theirs"
 

@@ -9,7 +9,7 @@ from signals import files_in, noisy, save, snr, speech
 
 import torchse
 from torchse.audio.reading import read_audio
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Machines, enhance_files
 
 LOSSLESS = [
     ("wav", "WAV", s)
@@ -80,7 +80,7 @@ def test_peaks_neither_wrap_nor_clip(tmp_path):
         save(tmp_path / "a.wav", wave),
         tmp_path / "b.wav",
         torchse.Enhancer([Louder()]),
-        device="cpu",
+        machines=Machines("cpu"),
     )
     assert snr(wave, soundfile.read(tmp_path / "b.wav")[0]) > 50
 

@@ -14,7 +14,8 @@ from signals import files_in, noisy, save
 
 import torchse
 from torchse.jobs import layouts, placement
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Machines, enhance_files
+from torchse.jobs.treatment import Treatment
 
 DEVICE = torch.device("cuda:0" if torch.cuda.device_count() else "cpu")
 
@@ -60,9 +61,11 @@ def test_outputs_are_those_of_the_cores(source, out, with_owners, owners):
     save(source / "float.wav", noisy(2), subtype="FLOAT")
     save(source / "broken.wav", np.append(noisy(75), np.nan), subtype="FLOAT")
     model = torchse.load("wiener")
-    enhance_files(source, out / "cores", model, 0.9, "cpu")
+    enhance_files(source, out / "cores", model, Treatment(0.9), machines=Machines("cpu"))
     with_owners(owners)
-    summary = enhance_files(source, out / "owner", model, 0.9, "cpu", workers=1)
+    summary = enhance_files(
+        source, out / "owner", model, Treatment(0.9), machines=Machines("cpu", 1)
+    )
     assert list(summary.failures) == [str(source / "broken.wav")]
     assert files_in(out / "owner") == files_in(out / "cores")
     for name in files_in(out / "cores"):
@@ -75,7 +78,9 @@ def test_outputs_are_those_of_the_cores(source, out, with_owners, owners):
 )
 def test_a_file_that_breaks_the_owner_costs_only_itself(source, out, with_owners, fault, cause):
     with_owners()
-    summary = enhance_files(source, out, torchse.Enhancer([Fragile(fault=fault)]), device="cpu")
+    summary = enhance_files(
+        source, out, torchse.Enhancer([Fragile(fault=fault)]), machines=Machines("cpu")
+    )
     assert list(summary.failures) == [str(source / "speaker1/take.wav")]
     assert cause in summary.failures[str(source / "speaker1/take.wav")]
     assert files_in(out) == ["speaker0/take.wav", "speaker2/take.wav"]
@@ -83,7 +88,9 @@ def test_a_file_that_breaks_the_owner_costs_only_itself(source, out, with_owners
 
 def test_workers_do_without_pytorch(source, out, with_owners):
     with_owners()
-    assert not enhance_files(source, out, torchse.Enhancer([Watching()]), device="cpu").failures
+    assert not enhance_files(
+        source, out, torchse.Enhancer([Watching()]), machines=Machines("cpu")
+    ).failures
 
 
 def test_no_process_outlives_a_killed_job(tmp_path, out):

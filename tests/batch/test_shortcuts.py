@@ -43,7 +43,7 @@ def test_a_graph_that_is_wrong_is_never_used(monkeypatch, caplog):
 
 def test_shortcuts_that_fail_say_so_and_cost_nothing(monkeypatch, caplog):
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda *_: 1 / 0)
-    model = torchse.load("wiener")
+    model = torchse.load("wiener").requires_grad_(False)
     shortcuts = Shortcuts(model, compiles=True)
     arguments = torch.from_numpy(noisy(7)).view(7, 1, -1), torch.full([7], 16000), 16000, None
     for _ in range(SIGHTINGS + 1):  # no capture can succeed with these tensors

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import psutil
 from jobs import assert_like_an_unbroken_run, command, make_corpus
-from signals import files_in, noisy, save
+from signals import files_in, noisy, save, snr
 
+import torchse
 from torchse.jobs import cluster
 
 
@@ -49,6 +50,20 @@ def local(folder):
     with socket.socket(type=socket.SOCK_DGRAM) as probe:  # the counter does see an attempt
         probe.sendto(b"", ("10.9.9.2", 9))
     assert psutil.net_io_counters(pernic=True)["outward"].packets_sent > 0
+
+
+def data(folder):
+    clips = [noisy(1 + k, seed=k) for k in range(3)]
+    enhance = torchse.Enhance("wiener", "cpu")
+    with cluster.privately() as options:
+        import ray
+
+        ray.init(num_cpus=2, **options)
+        table = ray.data.from_items([{"wave": clip} for clip in clips])
+        rows = table.map_batches(lambda batch: {"wave": enhance(batch["wave"])}).take_all()
+        ray.shutdown()
+    by_length = sorted((row["wave"] for row in rows), key=len)
+    assert all(snr(*pair) > 80 for pair in zip(enhance(clips), by_length, strict=True))
 
 
 def two_nodes(folder):

@@ -21,7 +21,7 @@ def test_the_default_never_imports_ray(source, out):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("scenario", ["local", "two_nodes"])
+@pytest.mark.parametrize("scenario", ["local", "two_nodes", "data"])
 def test_on_real_ray(tmp_path, scenario):
     """Its processes get a namespace too, so that none outlives the test."""
     unshare = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]

@@ -6,7 +6,7 @@ or read on to the next one through any number of rows.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from torchse.audio.suffixes import is_audio_name
@@ -74,13 +74,14 @@ class CellTable:
         opened = (cell for cell in cells if cell.lstrip(" ").startswith('"'))
         return all(_WHOLE_QUOTED.fullmatch(cell) and not self._is_unclosed(cell) for cell in opened)
 
-    def with_cell(self, line: Line, index: int, value: str) -> str:
-        """The row's text, with one cell changed."""
-        old = line.cells[index]
-        is_special = self.separator in value or re.search(r'["\r\n]', value)
-        if old.lstrip(" ").startswith('"') or (is_special and self.is_quoted):
-            value = '"{}"'.format(value.replace('"', '""'))
-        cells = [*line.cells[:index], value, *line.cells[index + 1 :]]
+    def with_cells(self, line: Line, values: Mapping[int, str]) -> str:
+        """The row's text, with the cells at these positions changed."""
+        cells = list(line.cells)
+        for index, value in values.items():
+            is_special = self.separator in value or re.search(r'["\r\n]', value)
+            if cells[index].lstrip(" ").startswith('"') or (is_special and self.is_quoted):
+                value = '"{}"'.format(value.replace('"', '""'))
+            cells[index] = value
         return self.separator.join(cells) + "\n"
 
 

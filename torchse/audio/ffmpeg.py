@@ -59,7 +59,8 @@ class Decoder:
             self._stream = self._container.streams.audio[0]
             self._kind = self._container.format.name.partition(",")[0]
             self._is_bare = self._kind in BARE
-            self._knows_length = not any("Estimating duration" in line for *_, line in self._log)
+            is_guessed = any("Estimating duration" in line for *_, line in self._log)
+            self._knows_length = file.seekable() and not is_guessed
             pieces = stack.enter_context(contextlib.closing(self._pieces()))
             if not (first := next(pieces, None)):
                 raise AudioError("none of its audio can be decoded")
@@ -190,7 +191,8 @@ def open_container(path: Path, file: BinaryIO, log: list[Any]) -> Any:
     form, options = HEADERLESS.get(path.suffix.lower(), (None, {}))
     options = options | {"format_whitelist": ",".join(CONTAINERS)}
     try:
-        file.seek(0)
+        if file.seekable():
+            file.seek(0)
         return av.open(file, "r", form, options, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
         if any("moov atom not found" in line for *_, line in log):

@@ -7,21 +7,31 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torchse.audio.facts import View
 from torchse.audio.lists import CorpusList
-from torchse.audio.suffixes import LIST_SUFFIXES, is_audio_name, split_suffix
+from torchse.audio.suffixes import (
+    LIST_SUFFIXES,
+    is_archive_name,
+    is_audio_name,
+    list_suffix,
+    split_suffix,
+)
 from torchse.errors import UsageError, require, require_path
 
 log = logging.getLogger(__name__)
 
 STATE_FOLDER = ".torchse"
 MOST_SUFFIXES = 20  # that are named
-COMMAND_REFUSED = "a piped command is never run: decode it to a file first"
+COMMAND_REFUSED = (
+    "a piped command is never run, and this is none that we know: decode it to a file first"
+)
 
 
 class Recording(NamedTuple):
     root: Path
     name: str  # the path below the root, with forward slashes
     microphones: tuple[str, ...] = ()  # the files' names, if it has one for each
+    view: View = View()
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -37,41 +47,66 @@ class Recording(NamedTuple):
 
 
 def is_single_file(source: Path) -> bool:
-    return not source.is_dir() and source.suffix.lower() not in LIST_SUFFIXES
+    return not source.is_dir() and list_suffix(source.name) not in LIST_SUFFIXES
 
 
-def find_recordings(source: Path, skip: Path | None = None) -> list[Recording]:
-    """The recordings in name order, leaving out the folder `skip`."""
+def find_recordings(source: Path) -> list[Recording]:
+    """The recordings in name order."""
     require_path(source)
     if is_single_file(source):
         return [Recording(source.parent, source.name)]
     if source.is_dir():
-        skipped = {_identity(skip)} if skip is not None and skip.is_dir() else set()
-        others = Counter[str]()
-        found = [Recording(source, name) for name in sorted(_walk(source, skipped, others))]
-        kinds = ", ".join(f"{count} {kind}" for kind, count in others.most_common(MOST_SUFFIXES))
-        require(bool(found), f"no audio files in {source}" + (f", only {kinds}" if kinds else ""))
-        if others:
-            log.info("passed over in %s, as not audio: %s", source, kinds)
-        return found
-    paths, commands = listed_paths(CorpusList(source))
-    if commands:
+        return in_folder(source)[0]
+    rows = CorpusList(source)
+    places, commands = listed(rows)
+    if commands := commands + [str(row.original).strip() for row in rows if row.view != View()]:
         raise UsageError(f"{source} has '{commands[0]}', but {COMMAND_REFUSED}")
-    return below(common_root(paths), paths)
+    return at_places(common_root([path for path, _ in places]), places)
 
 
-def listed_paths(rows: CorpusList) -> tuple[list[str], list[str]]:
-    """A list's absolute paths, each once and in order, and the commands that it has for paths."""
-    paths = set[str]()
+def in_folder(
+    folder: Path, skip: Path | None = None, takes_archives: bool = False
+) -> tuple[list[Recording], list[str]]:
+    """Its recordings and the names of its other files, leaving out the folder `skip`.
+
+    Archives count only where there is no loose audio, which may have come out of them.
+    """
+    skipped = {_identity(skip)} if skip is not None and skip.is_dir() else set()
+    others = list[str]()
+    names = list(_walk(folder, skipped, others))
+    if takes_archives and not names:
+        names = list(filter(is_archive_name, others))
+        others = [name for name in others if not is_archive_name(name)]
+    counts = Counter(split_suffix(name)[1].lower() or "with no suffix" for name in others)
+    kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common(MOST_SUFFIXES))
+    require(bool(names), f"no audio files in {folder}" + (f", only {kinds}" if kinds else ""))
+    if others:
+        log.info("passed over in %s, as not audio: %s", folder, kinds)
+    return [Recording(folder, name) for name in sorted(names)], sorted(others)
+
+
+def listed(rows: CorpusList) -> tuple[list[tuple[str, View]], list[str]]:
+    """A list's absolute paths and views, each once and in order, and the commands it refuses."""
+    places = set[tuple[str, View]]()
     commands = list[str]()
     for row in rows:
         if row.is_command:
             commands.append(row.path)
         elif row.path:
-            paths.add(rows.locate(row.path))
+            places.add((rows.locate(row.path), row.view))
     reason = f": {COMMAND_REFUSED}" if commands else ""
-    require(bool(paths), f"no audio files in {rows.source}{reason}")
-    return sorted(paths), commands
+    require(bool(places), f"no audio files in {rows.source}{reason}")
+    return sorted(places, key=lambda place: (place[0], place[1].tag)), commands
+
+
+def at_places(root: Path, places: Sequence[tuple[str, View]]) -> list[Recording]:
+    """A view of a file has a name of its own."""
+    recordings = below(root, [path for path, _ in places])
+    for index, (_, view) in enumerate(places):
+        if view != View():
+            name = recordings[index].name
+            recordings[index] = Recording(root, view.tag.join(split_suffix(name)), (name,), view)
+    return recordings
 
 
 def common_root(paths: Sequence[str]) -> Path:
@@ -96,7 +131,7 @@ def group_names(names: Sequence[str]) -> list[str]:
 
 
 def holds_audio(folder: Path) -> bool:
-    return any(_walk(folder, set(), Counter()))
+    return any(_walk(folder, set(), []))
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -104,10 +139,10 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _walk(root: Path, seen: set[tuple[int, int]], others: Counter[str]) -> Iterator[str]:
+def _walk(root: Path, seen: set[tuple[int, int]], others: list[str]) -> Iterator[str]:
     """Each folder once: real ones first, so that they keep their names, then linked ones.
 
-    `others` counts the files that aren't audio, by their suffixes.
+    `others` gets the files that aren't audio.
     """
     real = [""]
     linked = list[str]()
@@ -125,6 +160,6 @@ def _walk(root: Path, seen: set[tuple[int, int]], others: Counter[str]) -> Itera
             elif is_audio_name(entry.name):
                 yield prefix + entry.name
             elif not entry.name.startswith("."):
-                others[split_suffix(entry.name)[1].lower() or "with no suffix"] += 1
+                others.append(prefix + entry.name)
         for folder, is_link in sorted(folders):
             (linked if is_link else real).append(folder)

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import stat
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
@@ -94,16 +95,25 @@ class Reader:
 
     _decoder: Any  # a `SoundFile`, or FFmpeg's stand-in for one
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Path | BinaryIO) -> None:
+        """A path, or a pipe."""
+        self.path = source if isinstance(source, Path) else Path("-")
         self.position = 0
+        self._lock = threading.RLock()  # one thread may close it while another reads ahead
         with contextlib.ExitStack() as self._stack:
             try:
-                self._open()
+                self._open() if isinstance(source, Path) else self._open_pipe(source)
             except OSError as error:
                 raise AudioError(error.strerror) from error
             check_limits(self.rate, self.channels)
             self._stack = self._stack.pop_all()
+
+    def _open_pipe(self, pipe: BinaryIO) -> None:
+        self.file = pipe
+        self._extent: chunks.Extent | None = None
+        self._is_torn = False
+        self._use_ffmpeg(None)
+        self._describe(None)
 
     def _open(self) -> None:
         status = self.path.stat()
@@ -111,7 +121,7 @@ class Reader:
             raise AudioError("it is a pipe, a device or a folder, not a file")
         if not status.st_size:
             raise AudioError("the file is empty")
-        self.file: BinaryIO = self._stack.enter_context(self.path.open("rb"))
+        self.file = self._stack.enter_context(self.path.open("rb"))
         self._extent = chunks.extent(self.file)
         if self._extent and self._extent.correction:
             self.file = self._stack.enter_context(
@@ -128,6 +138,9 @@ class Reader:
         self._decoder = sound
         if sound is None or pages != ONE_STREAM or _is_misread(sound, self.file):
             self._use_ffmpeg(None if sound is None else sound.samplerate)
+        self._describe(sound)
+
+    def _describe(self, sound: soundfile.SoundFile | None) -> None:
         self.rate: int = self._decoder.samplerate
         self.channels: int = self._decoder.channels
         self.claimed_length: int = self._decoder.frames
@@ -172,7 +185,8 @@ class Reader:
             self.read(min(step, samples - start))
 
     def _read_block(self, samples: int, dtype: str) -> np.ndarray:
-        block = self._decode(np.empty((samples, self.channels), dtype))
+        with self._lock:
+            block = self._decode(np.empty((samples, self.channels), dtype))
         self.position += len(block)
         if self.position == 0:
             raise AudioError("the file holds no samples")
@@ -199,7 +213,11 @@ class Reader:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._stack.close()
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._stack.close()
 
 
 def read_audio(path: Path) -> tuple[np.ndarray, int]:

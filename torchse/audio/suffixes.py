@@ -18,6 +18,7 @@ AUDIO_SUFFIXES = {*f"{_UNCOMPRESSED} {_LOSSLESS} {_LOSSY} {_VIDEO}".split(), *HE
 TABLE_SUFFIXES = {".csv", ".tsv"}
 JSON_SUFFIXES = {".jsonl", ".json", ".ndjson"}
 LIST_SUFFIXES = {".txt", ".lst", ".list", ".scp"} | TABLE_SUFFIXES | JSON_SUFFIXES
+ARCHIVE_SUFFIXES = {".tar", ".parquet"}
 
 
 def split_suffix(name: str) -> tuple[str, str]:
@@ -28,3 +29,12 @@ def split_suffix(name: str) -> tuple[str, str]:
 
 def is_audio_name(name: str) -> bool:
     return split_suffix(name)[1].lower() in AUDIO_SUFFIXES
+
+
+def is_archive_name(name: str) -> bool:
+    return split_suffix(name)[1].lower() in ARCHIVE_SUFFIXES
+
+
+def list_suffix(name: str) -> str:
+    """In lower case, and before any `.gz`."""
+    return split_suffix(name.lower().removesuffix(".gz"))[1]

@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from torchse.audio import chunks
 from torchse.audio.chunks import read_at
+from torchse.audio.facts import Shape
 from torchse.audio.reading import Reader
 from torchse.errors import AudioError
 
@@ -29,7 +30,8 @@ FLAC_HEAD = 42  # the signature and the stream's description
 PADDING = 1
 COMMENT = 4
 LAST = 0x80
-FLAC_COPIED = {COMMENT, 5, 6}  # also a cue sheet and pictures
+CUE_SHEET = 5
+FLAC_COPIED = {COMMENT, 6}  # and pictures
 
 # libsndfile's name for each of FFmpeg's tags that it can write.
 PLAIN_NAMES = {name: name for name in ("title", "artist", "album", "date", "genre", "comment")}
@@ -48,15 +50,17 @@ class Tags(NamedTuple):
 NO_TAGS = Tags()
 
 
-def read_tags(source: Reader, container: str, channels: int) -> Tags:
-    """What an output in this container gets from its source."""
+def read_tags(source: Reader, container: str, shape: Shape) -> Tags:
+    """What an output gets from its source. Markers count samples, so they need the same rate."""
+    channels = shape.channels
+    keeps_markers = shape.rate == source.rate
     with source.path.open("rb") as file:
         if source.container == container == "FLAC" and read_at(file, 0, 4) == b"fLaC":
-            return Tags(b"".join(_flac_blocks(file)))
+            return Tags(b"".join(_flac_blocks(file, keeps_markers)))
         if style := chunks.style_of(file):
             tags = _chunks(file, style, keeps_mask=channels == source.channels)
             is_alike = FAMILIES.get(source.container) == FAMILIES.get(container, "")
-            if is_alike and read_at(file, 0, 4) != b"RIFX":
+            if is_alike and keeps_markers and read_at(file, 0, 4) != b"RIFX":
                 return tags
             if not (tags.before or tags.after):
                 return NO_TAGS
@@ -86,13 +90,13 @@ def _chunks(file: BinaryIO, style: chunks.Style, keeps_mask: bool) -> Tags:
     return Tags(bytes(before), bytes(after), mask)
 
 
-def _flac_blocks(file: BinaryIO) -> Iterator[bytes]:
+def _flac_blocks(file: BinaryIO, keeps_markers: bool) -> Iterator[bytes]:
     kind = read_at(file, 4, 1)[0]
     file.seek(FLAC_HEAD)
     while not kind & LAST and len(header := file.read(4)) == 4 and file.tell() < MOST_BYTES:
         kind = header[0]
         content = file.read(int.from_bytes(header[1:], "big"))
-        if kind & ~LAST in FLAC_COPIED:
+        if kind & ~LAST in FLAC_COPIED or (keeps_markers and kind & ~LAST == CUE_SHEET):
             yield _flac_block(kind & ~LAST, content)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
+from torchse.audio.facts import Shape
 from torchse.audio.reading import SMALL_CONTAINERS, Reader, resample_blocks
 from torchse.audio.tags import NO_TAGS, Tags, embed
 from torchse.errors import AudioError
@@ -48,8 +49,9 @@ class Format(NamedTuple):
         return "float32", None, 1.0
 
 
-def output_format(source: Reader, extension: str | None, channels: int) -> Format:
+def output_format(source: Reader, extension: str | None, shape: Shape) -> Format:
     """The source's own format or, with an extension, that one at no less precision if it can."""
+    rate, channels, samples = shape
     if extension is None:
         container = source.container
         encoding = source.encoding
@@ -62,16 +64,16 @@ def output_format(source: Reader, extension: str | None, channels: int) -> Forma
         encoding = "PCM_24" if is_deep else "PCM_16"
         if source.encoding in LOSSLESS and soundfile.check_format(container, source.encoding):
             encoding = source.encoding
-    is_too_fast = container == "FLAC" and source.rate > FLAC_RATE
+    is_too_fast = container == "FLAC" and rate > FLAC_RATE
     if is_too_fast or channels > MOST_CHANNELS.get(container, channels):
-        raise _cannot_hold(container, channels, source.rate)
+        raise _cannot_hold(container, channels, rate)
     if container == "WAV" and extension and channels > 2:
         container = "WAVEX"  # which says where each channel's loudspeaker is
-    size = source.claimed_length * channels * LOSSLESS.get(encoding, 0) // 8
+    size = samples * channels * LOSSLESS.get(encoding, 0) // 8
     if size > 2**32 - 2**20:
         if container in ("WAV", "WAVEX"):
             return Format("RF64", encoding)
-        if container in ("AIFF", "AU") and source.claimed_length < 2**62:
+        if container in ("AIFF", "AU") and samples < 2**62:
             raise AudioError(f"the output is too large for {container}: use --format wav")
     return Format(container, encoding, source.endian if extension is None else "FILE")
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from torchse import __version__
 from torchse.errors import UsageError, unknown
 
+INPUT_HELP = "a file, a folder, a list (.txt, .scp, .csv, .jsonl), or .tar or .parquet shards"
 MODEL_HELP = "a name from `torchse models`, a YAML cascade, or a folder that `train` wrote"
 
 
@@ -23,7 +24,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="torchse", description="Remove noise from speech recordings.")
     parser.add_argument("--version", action="version", version=f"torchse {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_enhance, _evaluate, _train, _run, _speakers, _atoms, _others):
+    for add in (_enhance, _score, _evaluate, _train, _run, _speakers, _atoms, _others):
         add(commands)
     if argv and argv[0] in commands.choices:  # lets key=value follow the options
         start = argparse.Namespace(command=argv[0])
@@ -56,24 +57,13 @@ def _workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
 
 
-def _enhance(commands: Any) -> None:
-    parser = _command(commands, "enhance", "remove the noise from recordings", "noisy/ clean/")
-    parser.add_argument(
-        "input", type=Path, help="a file, a folder, or a list: .txt, .scp, .csv, .jsonl"
-    )
-    parser.add_argument("output", type=Path, help="a file, or a folder that mirrors the input")
+def _corpus(parser: argparse.ArgumentParser) -> None:
+    """What `enhance` and `score` share."""
     parser.add_argument("-m", "--model", default="default", help=MODEL_HELP)
     parser.add_argument(
-        "--strength",
-        type=float,
-        default=1.0,
-        metavar="S",
-        help="the share of the noise's amplitude to remove, from 0 to 1 (default: 1)",
-    )
-    parser.add_argument(
-        "--format",
-        type=lambda text: text.lower().lstrip("."),
-        help="wav, flac, mp3, ogg, opus, ... (default: the input's if lossless, or else flac)",
+        "--keep",
+        metavar="EXPR",
+        help="list the files that pass, as in 'snr_estimate > 15 and bandwidth > 7000'",
     )
     parser.add_argument("--limit", type=int, metavar="N", help="try N files from across the corpus")
     parser.add_argument(
@@ -82,15 +72,10 @@ def _enhance(commands: Any) -> None:
         help="replace outputs that are foreign or were made differently",
     )
     parser.add_argument(
-        "--report",
-        action="store_true",
-        help="write report.html: what was removed, and files to listen to",
-    )
-    parser.add_argument(
         "--root",
         type=Path,
         metavar="DIR",
-        help="the folder that OUTPUT mirrors (default: the deepest that holds the inputs)",
+        help="the folder that names the files (default: the deepest that holds the inputs)",
     )
     parser.add_argument(
         "--column", metavar="NAME", help="a list's column of paths, if it has several"
@@ -106,6 +91,52 @@ def _enhance(commands: Any) -> None:
     _device_and_overrides(parser, "settings of the model")
 
 
+def _enhance(commands: Any) -> None:
+    parser = _command(commands, "enhance", "remove the noise from recordings", "noisy/ clean/")
+    parser.add_argument("input", type=Path, help=f"{INPUT_HELP}; or - for a pipe")
+    parser.add_argument(
+        "output", type=Path, help="a file, a folder that mirrors the input, or - for a pipe"
+    )
+    parser.add_argument(
+        "--strength",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="the share of the noise's amplitude to remove, from 0 to 1 (default: 1)",
+    )
+    parser.add_argument(
+        "--format",
+        type=lambda text: text.lower().lstrip("."),
+        help="wav, flac, mp3, ogg, opus, ... (default: the input's if lossless, or else flac)",
+    )
+    parser.add_argument("--rate", type=int, metavar="HZ", help="the outputs' sample rate")
+    parser.add_argument("--mono", action="store_true", help="mix the channels into one")
+    parser.add_argument(
+        "--loudness", type=float, metavar="LUFS", help="level each output, such as to -23"
+    )
+    parser.add_argument(
+        "--skip-clean", action="store_true", help="pass the files that are clean through untouched"
+    )
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        help="write report.html: what was removed, and files to listen to",
+    )
+    _corpus(parser)
+
+
+def _score(commands: Any) -> None:
+    parser = _command(
+        commands, "score", "measure recordings that have no reference", "corpus/ --out scores"
+    )
+    parser.add_argument("input", type=Path, help=INPUT_HELP)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for scores.csv and report.html"
+    )
+    parser.add_argument("--dnsmos", action="store_true", help="add DNSMOS, which is far slower")
+    _corpus(parser)
+
+
 def _evaluate(commands: Any) -> None:
     parser = _command(
         commands,
@@ -114,7 +145,9 @@ def _evaluate(commands: Any) -> None:
         "clean/ enhanced/ --noisy noisy/ --out scores",
     )
     parser.add_argument("clean", type=Path, help="the references")
-    parser.add_argument("estimate", type=Path, help="the recordings to score")
+    parser.add_argument(
+        "estimates", type=Path, nargs="+", help="the recordings to score; several are compared"
+    )
     parser.add_argument("--noisy", type=Path, help="the inputs, to report the gains over them")
     parser.add_argument(
         "--out",
@@ -218,6 +251,13 @@ def _atoms(commands: Any) -> None:
 def _others(commands: Any) -> None:
     parser = _command(commands, "models", "list the models, or the settings of one", "wiener")
     parser.add_argument("model", nargs="?", help=MODEL_HELP)
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="its settings"
+    )
+    parser = _command(commands, "export", "write a network as an ONNX graph", "default out.onnx")
+    parser.add_argument("model", help=MODEL_HELP)
+    parser.add_argument("output", type=Path, help="the .onnx file")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="key=value", help="its settings"
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from torchse.core.domains import Step, Waves
 from torchse.core.foreign import Foreign
@@ -21,6 +22,7 @@ from torchse.dsp.stereo import MAX_LINKED, link_channels
 from torchse.errors import AudioError, require
 
 HALF_TYPES = torch.float16, torch.bfloat16
+EXPORT_FRAMES = 128
 
 
 @dataclass
@@ -106,8 +108,10 @@ class Enhancer(nn.Module):
             return channels.sum(1)
         lengths = _checked_lengths(lengths, wave)
         precise = self.dtype or torch.promote_types(wave.dtype, torch.float32)
+        if torch.compiler.is_exporting():
+            channels = _in_whole_blocks(channels, self.framing.hop)
         result = self.run(masked(channels.to(precise), lengths), lengths, sample_rate)
-        return result.squeeze(1).to(wave.dtype)
+        return result.narrow(-1, 0, wave.shape[-1]).squeeze(1).to(wave.dtype)
 
     @property
     def dtype(self) -> torch.dtype | None:
@@ -208,13 +212,20 @@ def _rate_of(stage: Stage) -> int | None:
 
 def _checked_lengths(lengths: Tensor | None, wave: Tensor) -> Tensor:
     if lengths is None:
-        return torch.full((len(wave),), wave.shape[-1], device=wave.device)
+        return torch.full(wave.shape[:1], wave.shape[-1], device=wave.device)
     lengths = torch.as_tensor(lengths, device=wave.device)
     require(lengths.shape == wave.shape[:1], f"expected {len(wave)} lengths, one for each clip")
     if lengths.is_floating_point():
         are_counts = bool(lengths.max() > 1) and not lengths.frac().any()
         require(are_counts, "lengths count samples: multiply relative ones by the batch's length")
     return lengths.long()
+
+
+def _in_whole_blocks(wave: Tensor, hop: int) -> Tensor:
+    """Padded so that `torch.export` can prove every later division exact, at any length."""
+    block = EXPORT_FRAMES * hop
+    blocks = (wave.shape[-1] + hop) // block + 2
+    return pad(wave, (0, blocks * block - hop - wave.shape[-1]))
 
 
 def _converted(waves: Waves, ratio: Ratio, rate: int) -> Waves:

@@ -21,4 +21,4 @@ def limit_peaks(audio: Tensor, block: int, ceiling: Tensor | float = 1.0) -> Ten
     cut = 1 - 1 / max_pool1d((peaks / ceiling).clamp_min(1), 3, 1, 1)
     smooth = interpolate(cut, scale_factor=block, mode="linear")[..., :samples]
     limited = torch.addcmul(audio, audio, smooth, value=-1)
-    return limited.clamp_(max=ceiling).clamp_(min=-ceiling)  # type: ignore[arg-type]
+    return limited.clamp_(max=ceiling).clamp_(min=-ceiling)  # against rounding only

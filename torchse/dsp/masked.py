@@ -60,7 +60,8 @@ def reverse(values: Tensor, valid: Tensor) -> Tensor:
     """Each clip's own frames in reverse order, with the padding still last. Its own inverse."""
     batch, frames, _ = values.shape
     position = torch.arange(frames, device=values.device)
-    source = (valid.sum(1, dtype=torch.long) - 1 - position) % frames
+    source = valid.long().sum(1) - 1 - position
+    source = torch.where(source < 0, position, source)
     offset = frames * torch.arange(batch, device=values.device)[:, None]
     return values.flatten(0, 1).index_select(0, (source + offset).flatten()).view_as(values)
 

@@ -47,11 +47,14 @@ def _terms(low: int, high: int) -> tuple[int, int]:
 
 
 @full_precision
-def resample(wave: Tensor, ratio: Ratio) -> Tensor:
-    """`(..., time)` at the new rate, with no delay. The signal is taken as 0 beyond its ends."""
+def resample(wave: Tensor, ratio: Ratio, is_final: bool = False) -> Tensor:
+    """`(..., time)` at the new rate, with no delay. The signal is taken as 0 beyond its ends.
+
+    For a result that `is_final`, the filter ends at the Nyquist frequency, so that nothing aliases.
+    """
     if ratio.up == ratio.down:
         return wave
-    matrix, step, reach = _filter(ratio, wave.dtype, wave.device)
+    matrix, step, reach = _filter(ratio, is_final, wave.dtype, wave.device)
     if wave.is_cuda and torch.cuda.is_current_stream_capturing():
         _IN_GRAPHS.add(matrix)
     samples = wave.shape[-1]
@@ -61,7 +64,9 @@ def resample(wave: Tensor, ratio: Ratio) -> Tensor:
 
 @functools.lru_cache(32)
 @torch.inference_mode(False)  # since it is kept, and later calls may want gradients
-def _filter(ratio: Ratio, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, int, int]:
+def _filter(
+    ratio: Ratio, is_final: bool, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, int, int]:
     """A matrix that takes a block of samples, its length, and the samples needed on each side."""
     repeats = -(-LEAST_BLOCK // min(ratio))
     step = repeats * ratio.down
@@ -69,16 +74,16 @@ def _filter(ratio: Ratio, dtype: torch.dtype, device: torch.device) -> tuple[Ten
     reach = -(-REACH * fine // ratio.up)
     inputs = ratio.up * np.arange(-reach, step + reach)[:, None]
     outputs = ratio.down * np.arange(repeats * ratio.up)
-    response = _impulse_response(fine) * ratio.up
+    response = _impulse_response(fine, 1 - ROLL_OFF * is_final) * ratio.up
     lags = np.abs(outputs - inputs)
     taps = response[lags.clip(max=REACH * fine)] * (lags < REACH * fine)
     return torch.tensor(taps, dtype=dtype, device=device), step, reach
 
 
-def _impulse_response(fine: int) -> np.ndarray:
+def _impulse_response(fine: int, cutoff: float) -> np.ndarray:
     """From lag 0 on, on a grid that is `fine` times as dense as the lower rate's samples."""
     size = 16 * REACH * fine
     frequency = 2 * fine * np.fft.rfftfreq(size)  # 1 is the lower Nyquist frequency
-    position = ((frequency - 1) / (2 * ROLL_OFF) + 0.5).clip(0, 1)
+    position = ((frequency - cutoff) / (2 * ROLL_OFF) + 0.5).clip(0, 1)
     smooth = position**2 * (3 - 2 * position)
     return np.fft.irfft(np.cos(np.pi / 2 * smooth), size)

@@ -17,17 +17,18 @@ class Traits(NamedTuple):
     has_state: bool
     outputs: int | None  # the channels of a result, unless they are the input's
     batch_seconds: float  # over all channels
-    most_rate: int  # above which a batch holds fewer seconds
+    sample_rate: int
 
-    def output_channels(self, channels: int) -> int:
-        return self.outputs or channels
+    def output_channels(self, form: "Form") -> int:
+        own = None if form.is_bypassed else self.outputs
+        return 1 if form.is_mono else own or form.channels
 
-    def result_shape(self, shape: tuple[int, int, int]) -> tuple[int, int, int]:
-        return shape[0], self.output_channels(shape[1]), shape[2]
+    def result_shape(self, shape: tuple[int, int, int], form: "Form") -> tuple[int, int, int]:
+        return shape[0], self.output_channels(form), shape[2] if form.target else 0
 
     def budget(self, rate: int) -> int:
-        """The samples in a batch at this rate."""
-        return int(self.batch_seconds * min(rate, self.most_rate))
+        """The samples in a batch at this rate. At high rates it holds fewer seconds."""
+        return int(self.batch_seconds * min(rate, 2 * self.sample_rate))
 
 
 class Form(NamedTuple):
@@ -36,9 +37,12 @@ class Form(NamedTuple):
     rate: int
     channels: int
     source: str  # the type of the input's samples
-    target: str  # and of the result's
+    target: str | None  # and of the result's, unless only its powers are wanted
     bits: int | None = None  # to round to, which fill the top of an integer type
     ceiling: Any = None  # that the result's peaks must stay under: a number or a tensor
+    is_mono: bool = False  # the channels are mixed first
+    is_bypassed: bool = False  # the model is left out
+    is_measured: bool = False  # the result has powers
 
 
 class Row(NamedTuple):

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchse.core.enhancer import Enhancer, Handover
+from torchse.dsp.downmix import downmix
 from torchse.dsp.limiter import limit_peaks, peak_of
 from torchse.dsp.pcm import from_pcm, precision, to_pcm
-from torchse.engine.batches import Form, Traits
-from torchse.engine.pipeline import Result
+from torchse.engine.batches import SHAPE_STEP, Form, Traits
+from torchse.engine.pipeline import Result, frame_size
 from torchse.engine.shortcuts import Run
 from torchse.engine.windows import STEP
 from torchse.errors import require
@@ -26,8 +28,7 @@ def check_strength(strength: float) -> None:
 
 def traits_of(model: Enhancer, batch_seconds: float = CPU_BATCH_SECONDS) -> Traits:
     outputs = model.output_channels(0) or None
-    most_rate = 2 * model.sample_rate
-    return Traits(model.context_seconds, model.has_state, outputs, batch_seconds, most_rate)
+    return Traits(model.context_seconds, model.has_state, outputs, batch_seconds, model.sample_rate)
 
 
 @dataclass
@@ -75,41 +76,51 @@ class Engine:
         out: Tensor | None = None,
     ) -> Result:
         """`(row, channel, time)`, which may be overwritten, to the result in its final type."""
-        target = getattr(torch, form.target)
         try:
-            wave = from_pcm(audio, precision(audio.dtype))
-            result = self._mixed(wave, lengths, form.rate, seam.handover if seam else None)
-            peak = peak_of(result)
-            if form.ceiling is not None and not (peak.is_cpu and peak <= form.ceiling):
-                result = limit_peaks(result, max(1, int(LIMITER_SECONDS * form.rate)), form.ceiling)
-            if seam:
-                self._cross_fade(result, seam, self.model.context_seconds * form.rate)
+            return self._result(from_pcm(audio, precision(audio.dtype)), lengths, form, seam, out)
         except BaseException as error:
             if seam and not seam.after.done():
                 seam.after.set_exception(error)
             raise
-        if form.bits:
-            out = torch.empty_like(result, dtype=target) if out is None else out
-            exact = torch.float64 if form.bits > 24 else result.dtype
-            return Result(to_pcm(result.to(exact), form.bits, out), peak)
-        return Result(result.to(target) if out is None else out.copy_(result), peak)
+
+    def _result(
+        self, wave: Tensor, lengths: list[int], form: Form, seam: Seam | None, out: Tensor | None
+    ) -> Result:
+        sizes = torch.tensor(lengths).to(self.device, non_blocking=True)
+        is_array = self.model.is_array and not form.is_bypassed
+        if form.is_mono and form.channels > 1 and not is_array:
+            wave = downmix(wave, sizes, form.rate)
+        result, powers = wave, None
+        if not form.is_bypassed:
+            result, powers = self._mixed(wave, sizes, form, seam.handover if seam else None)
+        result = result[:, :1] if form.is_mono else result
+        peak = peak_of(result)
+        if form.target is None:
+            return Result(result[..., :0], peak, powers)
+        if form.ceiling is not None and not (peak.is_cpu and peak <= form.ceiling):
+            result = limit_peaks(result, max(1, int(LIMITER_SECONDS * form.rate)), form.ceiling)
+        if seam:
+            self._cross_fade(result, seam, self.model.context_seconds * form.rate)
+        return Result(_stored(result, getattr(torch, form.target), form.bits, out), peak, powers)
 
     def _mixed(
-        self, wave: Tensor, lengths: list[int], rate: int, handover: Handover | None
-    ) -> Tensor:
-        if not self.strength:
-            return self.model.untouched(wave)
+        self, wave: Tensor, lengths: Tensor, form: Form, handover: Handover | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The model's result at its strength, and any powers."""
+        if not (self.strength or form.is_measured):
+            return self.model.untouched(wave), None
         rows, channels, samples = wave.shape
         together = self.model.channels_together(channels)
         groups = wave.to(self._dtype).reshape(-1, together, samples)
-        sizes = torch.tensor([length for length in lengths for _ in range(channels // together)])
-        fitting = max(1, self.traits.budget(rate) // (together * max(lengths)))
-        sizes = sizes.to(self.device, non_blocking=True)
-        enhanced = self._in_parts(groups, sizes, rate, handover, fitting)
+        sizes = lengths[:, None].expand(rows, channels // together).flatten()
+        fitting = max(1, self.traits.budget(form.rate) // max(1, together * (samples - SHAPE_STEP)))
+        enhanced = self._in_parts(groups, sizes, form.rate, handover, fitting)
         enhanced = enhanced.reshape(rows, -1, samples).to(wave.dtype)
-        if self.strength == 1:
-            return enhanced
-        return torch.lerp(self.model.untouched(wave), enhanced, self.strength)
+        if self.strength == 1 and not form.is_measured:
+            return enhanced, None
+        untouched = self.model.untouched(wave)
+        powers = _powers(untouched, enhanced, frame_size(form.rate)) if form.is_measured else None
+        return enhanced if self.strength == 1 else untouched.lerp(enhanced, self.strength), powers
 
     def _in_parts(
         self, wave: Tensor, lengths: Tensor, rate: int, handover: Handover | None, rows: int
@@ -137,3 +148,17 @@ class Engine:
             ramp = torch.linspace(-0.5, 1.5, overlap, dtype=windows.dtype, device=windows.device)
             fade_out = (ramp.clamp(0, 1) * (math.pi / 2)).cos().square()
             windows[0 if seam.before else 1 :, :, :overlap].lerp_(torch.cat(earlier), fade_out)
+
+
+def _powers(noisy: Tensor, enhanced: Tensor, size: int) -> Tensor:
+    """`(row, 2, frame)`. Each frame's mean is left out, since an offset is no noise."""
+    parts = torch.stack([enhanced, noisy - enhanced], 1)
+    frames = pad(parts, (0, -parts.shape[-1] % size)).unflatten(-1, (-1, size))
+    return (frames - frames.mean(-1, keepdim=True)).norm(dim=-1).square().sum(2).float()
+
+
+def _stored(wave: Tensor, dtype: torch.dtype, bits: int | None, out: Tensor | None) -> Tensor:
+    if not bits:
+        return wave.to(dtype) if out is None else out.copy_(wave)
+    out = torch.empty_like(wave, dtype=dtype) if out is None else out
+    return to_pcm(wave.double() if bits > 24 else wave, bits, out)

@@ -40,8 +40,8 @@ class Local:
         batch.fill(audio, torch.as_tensor)
         if self._is_direct:
             return self.engine(audio, batch.lengths, form, seam)
-        shape = self.engine.traits.result_shape(batch.shape)
-        out = empty(shape, dtype=getattr(torch, form.target))
+        shape = self.engine.traits.result_shape(batch.shape, form)
+        out = empty(shape, dtype=getattr(torch, form.target or form.source))
         return from_the_host(self.engine, audio, batch.lengths, form, seam, out)
 
 
@@ -64,8 +64,9 @@ def from_the_host(
     with torch.cuda.stream(copying):
         out.copy_(result.audio, non_blocking=True)
         peak = result.peak.to("cpu", non_blocking=True)
+        powers = result.powers.to("cpu", non_blocking=True) if form.is_measured else None
     _wait_for(copying)
-    return Result(out, peak)
+    return Result(out, peak, powers)
 
 
 @functools.lru_cache(256)

@@ -11,11 +11,21 @@ from torchse.engine.batches import Array, Batch, Row
 from torchse.errors import AudioError
 
 MOST_SAMPLES_AHEAD = 2**28
+FRAME_SECONDS = 0.032  # of the powers
 
 
 class Result(NamedTuple):
     audio: Array  # (row, channel, time)
     peak: Array  # of all its samples, before they were limited
+    powers: Array = None  # (row, 2, frame): of what the model kept, and of what it removed
+
+
+class Block(NamedTuple):
+    """The finished part of one row's result."""
+
+    row: Row
+    audio: Array
+    powers: Array
 
 
 Wait = Callable[[], Result]
@@ -54,12 +64,18 @@ def made_ahead(batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:
         yield results()
 
 
-def blocks(batch: Batch, result: Result) -> Iterator[tuple[Row, Array]]:
-    """The finished `(channel, time)` audio of each row."""
-    for row, audio in zip(batch.rows, result.audio, strict=True):
-        yield row, audio[:, : row.kept]
+def frame_size(rate: int) -> int:
+    return round(FRAME_SECONDS * rate)
 
 
-def check_peak(peak: Array) -> None:
-    if not math.isfinite(peak):
+def blocks(batch: Batch, result: Result) -> Iterator[Block]:
+    for index, row in enumerate(batch.rows):
+        frames = -(-row.kept // frame_size(batch.form.rate))
+        powers = None if result.powers is None else result.powers[index, :, :frames]
+        yield Block(row, result.audio[index, :, : row.kept], powers)
+
+
+def check_peak(result: Result) -> Result:
+    if not math.isfinite(result.peak):
         raise AudioError("the model's output has NaN or infinite samples")
+    return result

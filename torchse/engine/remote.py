@@ -37,7 +37,7 @@ class Request(NamedTuple):
         """The shape, type and offset of the input and of the result, which follows it."""
         source = np.dtype(self.form.source)
         after = math.prod(self.shape) * source.itemsize
-        result = traits.result_shape(self.shape), np.dtype(self.form.target), after
+        result = traits.result_shape(self.shape, self.form), np.dtype(self.form.target), after
         return [(self.shape, source, 0), result]
 
     def arrays(self, memory: Any, traits: Traits) -> list[np.ndarray]:
@@ -95,7 +95,7 @@ class Remote:
                 self._receive()
             if isinstance(reply[0], Exception):
                 raise reply[0]
-            return Result(out, reply[0])
+            return Result(out, *reply[0])
 
         return wait
 

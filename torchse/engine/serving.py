@@ -46,7 +46,8 @@ def compute(engine: Engine, pipe: Connection) -> None:
             seam = engine.seam(request.first_window, seam)
             try:
                 result = from_the_host(engine, audio, request.lengths, request.form, seam, out)
-                _reply(pipe, float(result.peak))
+                powers = result.powers.numpy() if request.form.is_measured else None
+                _reply(pipe, (float(result.peak), powers))
             except Exception as error:
                 _require_a_working(device)
                 _reply(pipe, AudioError(cause_of(error)))  # not every error can be pickled

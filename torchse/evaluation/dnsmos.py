@@ -29,3 +29,7 @@ def predict(wave: np.ndarray) -> dict[str, float]:
     """The P.835 (`ovrl`, `sig`, `bak`) and P.808 ratings of 16 kHz audio."""
     ratings = _scorer()(wave / max(1, np.abs(wave).max()), 16000, False)
     return {name.removesuffix("_mos"): float(value) for name, value in ratings.items()}
+
+
+def named_ratings(wave: np.ndarray) -> dict[str, float]:
+    return {f"dnsmos_{name}": value for name, value in predict(wave).items()}

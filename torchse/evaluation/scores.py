@@ -1,8 +1,10 @@
 """The scores of a set of files, and their means."""
 
+import os
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -100,3 +102,23 @@ class Evaluation:
         summary["delay_ms"] = statistics.median(self.delays_ms or [0.0])
         failures = {row.file: row.error for row in self.rows if row.error}
         return summary | {"failed": failures, "unpaired": self.unpaired}
+
+
+def named_alike(systems: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
+    """Tools name their outputs differently, so files that only share a reference take one name.
+
+    It is the first system's. A reference with several estimates can't tell them apart, but their
+    paths without the suffixes may.
+    """
+    names: dict[object, str] = {}
+    renamed = {}
+    for system, rows in systems.items():
+        counts = Counter(row.reference for row in rows)
+        keys = [
+            row.reference if counts[row.reference] == 1 else os.path.splitext(row.file)[0]
+            for row in rows
+        ]
+        keys = keys if len(set(keys)) == len(keys) else [row.file for row in rows]
+        pairs = zip(rows, keys, strict=True)
+        renamed[system] = [replace(row, file=names.setdefault(key, row.file)) for row, key in pairs]
+    return renamed

@@ -17,18 +17,19 @@ from torchse.audio.digests import content_digest, digest_of
 from torchse.audio.listing import find_recordings
 from torchse.config.overrides import flatten
 from torchse.core.enhancer import Enhancer
-from torchse.errors import require, require_known
+from torchse.errors import require, require_known, require_path
 from torchse.evaluation.recognition import WordErrors
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.reporting.scores import write_scores
 from torchse.evaluation.reporting.statistics import natural
-from torchse.evaluation.scores import Evaluation, Row, mean, on_shared_files
+from torchse.evaluation.scores import Evaluation, Row, mean, named_alike, on_shared_files
 from torchse.evaluation.scoring import evaluate, metric_names
 from torchse.experiments import mixtures
 from torchse.experiments.atoms import learn_atoms, save_atoms, similarity
 from torchse.experiments.identification import Speakers
 from torchse.experiments.rooms import Rooms
-from torchse.jobs.job import enhance_files
+from torchse.jobs.job import Machines, enhance_files
+from torchse.jobs.treatment import Treatment
 from torchse.models.loading import load
 from torchse.system.unfinished import atomic
 from torchse.training import processes
@@ -36,6 +37,7 @@ from torchse.training.sources import Sources
 from torchse.training.train import contents, train
 
 Line = dict[str, Any]  # of the recipe's table
+FOLDER = "folder"  # the one setting of a system that is another tool's outputs
 INPUTS = "inputs.digest"
 SIMULATIONS = {"rooms": Rooms, "speakers": Speakers}  # tests that make their own audio
 
@@ -173,7 +175,12 @@ class Steps:
                 yield {"set": group, "system": system} | means | {"files": len(rows)}
 
     def _test(self, test: Test, systems: Mapping[str, dict[str, Any]]) -> Iterator[Line]:
-        models = {name: _load(step) for name, step in systems.items()}  # mistakes show at once
+        given = {name: self._path(step[FOLDER]) for name, step in systems.items() if FOLDER in step}
+        for name, path in given.items():  # mistakes show at once
+            require_path(path)
+            is_plain = systems[name].keys() <= {FOLDER, "model"}
+            require(is_plain, f"`{name}` has a folder, so it takes no settings")
+        models = {name: _load(step) for name, step in systems.items() if name not in given}
         words = None
         if test.transcripts:
             words = WordErrors(self._path(test.transcripts), test.asr, test.language, self.device)
@@ -186,21 +193,23 @@ class Steps:
             for name in (INPUT, *systems)
         }
         for name, folder in folders.items():
-            audio = noisy
-            if name != INPUT:
+            audio = given.get(name, noisy)
+            if name in models:
                 audio = self._enhance(noisy, folder / "audio", models[name], systems[name])
             self._keep(name, evaluate(clean, audio, metrics=metrics, word_errors=words), folder)
+        self.scores.update(named_alike(self.scores))
         for group, by_system in self._groups(test.by_folder).items():
             for name, line in _lines(by_system, metrics, test).items():
-                if test.atoms and name != INPUT and models[name].stages[0].name() == "scrnmf":
+                if test.atoms and name in models and models[name].stages[0].name() == "scrnmf":
                     sources = {"noisy": noisy / group, "clean": clean}
                     line |= self._compare_atoms(models[name], sources, folders[name] / group)
                 yield ({"set": group} if test.by_folder else {}) | line
 
     def _enhance(self, noisy: Path, out: Path, model: Enhancer, step: Mapping[str, Any]) -> Path:
         strength = step.get("strength", 1.0)
+        machines = Machines(self.device, half=False)
         summary = enhance_files(
-            noisy, out, model, strength, self.device, overwrite=True, half=False
+            noisy, out, model, Treatment(strength), machines=machines, overwrite=True
         )
         self.failed |= bool(summary.failures)
         return out

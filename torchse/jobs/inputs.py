@@ -10,16 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from torchse.audio.lhotse import open_list
 from torchse.audio.listing import (
     STATE_FOLDER,
     Recording,
+    at_places,
     below,
     common_root,
-    find_recordings,
     holds_audio,
-    listed_paths,
+    in_folder,
+    listed,
 )
 from torchse.audio.lists import CorpusList
+from torchse.audio.suffixes import is_archive_name
 from torchse.errors import UsageError, require, require_path
 from torchse.jobs.ledger import entries
 from torchse.system.machine import absolute
@@ -41,13 +44,13 @@ class Shard(NamedTuple):
 
     @classmethod
     def of_label(cls, name: str) -> "Shard":
-        match = re.search(r"\.(\d+)-of-(\d+)\.\w+$", name)
+        match = re.search(r"\.(\d+)-of-(\d+)\.\w+(?:\.gz)?$", name)
         return cls(*map(int, match.groups())) if match else cls()
 
     def label(self, name: str) -> str:
         """The name of this shard's own copy of a file."""
-        stem, suffix = os.path.splitext(name)
-        return name if self.total == 1 else f"{stem}.{self.number}-of-{self.total}{suffix}"
+        mark = f".{self.number}-of-{self.total}" * (self.total > 1)
+        return re.sub(r"(?i)(\.\w+(\.gz)?)?$", rf"{mark}\g<0>", name, count=1)
 
 
 @dataclass
@@ -55,6 +58,12 @@ class Inputs:
     recordings: list[Recording]
     rows: CorpusList | None = None
     commands: list[str] = field(default_factory=list)  # rows that were refused
+    others: dict[str, Path] = field(default_factory=dict)  # a folder's other files, by their names
+    needs_wav: bool = False  # as Kaldi does, in place of the commands that made WAV for it
+
+    @property
+    def has_archives(self) -> bool:
+        return any(is_archive_name(recording.name) for recording in self.recordings)
 
     @property
     def root(self) -> Path:
@@ -76,9 +85,9 @@ def find_inputs(source: Path, output: Path, root: Path | None, column: str | Non
     if root is not None:
         require_path(root)
     if not source.is_dir():
-        rows = CorpusList(source, [root, Path()] if root else [Path()], column)
-        paths, commands = listed_paths(rows)
-        return Inputs(below(_root(paths, root, output), paths), rows, commands)
+        return _listed_inputs(
+            open_list(source, [root, Path()] if root else [Path()], column), root, output
+        )
     if output.is_dir():
         require(not output.samefile(source), "the output folder can't be the input folder")
         is_inside = output.resolve().is_relative_to(source.resolve())
@@ -86,11 +95,37 @@ def find_inputs(source: Path, output: Path, root: Path | None, column: str | Non
             not is_inside or (output / STATE_FOLDER).is_dir() or not holds_audio(output),
             f"{output} holds some of the inputs: choose another output folder",
         )
-    found = _less_earlier_outputs(find_recordings(Path(absolute(source)), skip=output))
-    if root is None:
-        return Inputs(found)
-    paths = [os.path.join(recording.root, recording.name) for recording in found]
-    return Inputs(below(_root(paths, root, output), paths))
+    folder = Path(absolute(source))
+    recordings, others = in_folder(folder, skip=output, takes_archives=True)
+    found = _less_earlier_outputs(recordings)
+    paths = [folder / name for name in others if not _is_from_a_job(folder, name)]
+    if root is not None:
+        places = [os.path.join(folder, recording.name) for recording in found]
+        found = below(_root(places, root, output), places)
+    inside = (path for path in paths if path.is_relative_to(found[0].root))
+    return Inputs(
+        found, others={path.relative_to(found[0].root).as_posix(): path for path in inside}
+    )
+
+
+def _listed_inputs(rows: CorpusList, root: Path | None, output: Path) -> Inputs:
+    places, commands = listed(rows)
+    first = next(row for row in rows if row.path and not row.is_command)
+    layout = Path(absolute(rows.source.parent)) if rows.is_part_of_a_layout(first.path) else None
+    chosen = _root([path for path, _ in places], root, output, layout)
+    needs_wav = rows.source.suffix.lower() == ".scp" and any(row.original for row in rows)
+    return Inputs(at_places(chosen, places), rows, commands, needs_wav=needs_wav)
+
+
+def _is_from_a_job(folder: Path, name: str) -> bool:
+    """Whether it lies among an earlier job's outputs, or is one of its tables."""
+    if re.fullmatch(r"(report|scores|kept)(\.\d+-of-\d+)?\.\w+|kept-.*", name):
+        return _has_state(folder)
+    return any(_has_state(folder / parent) for parent in Path(name).parents[:-1])
+
+
+def _has_state(folder: Path) -> bool:
+    return os.path.isdir(folder / STATE_FOLDER)
 
 
 def _less_earlier_outputs(found: list[Recording]) -> list[Recording]:
@@ -101,7 +136,7 @@ def _less_earlier_outputs(found: list[Recording]) -> list[Recording]:
     made = {
         f"{folder.as_posix()}/{entry.output}"
         for folder in folders - {Path()}
-        if os.path.isdir(root / folder / STATE_FOLDER)
+        if _has_state(root / folder)
         for entry in entries(root / folder)
     }
     rest = [recording for recording in found if recording.name not in made]
@@ -110,8 +145,13 @@ def _less_earlier_outputs(found: list[Recording]) -> list[Recording]:
     return rest or found
 
 
-def _root(paths: Sequence[str], given: Path | None, output: Path) -> Path:
-    """The root that earlier runs into this folder used for these files, or else a new one."""
+def _root(
+    paths: Sequence[str], given: Path | None, output: Path, layout: Path | None = None
+) -> Path:
+    """The root that earlier runs into this folder used for these files, or else a new one.
+
+    `layout` is a folder that the list's readers expect to find whole.
+    """
     deepest = common_root(paths)
     given = given and Path(absolute(given))
     if given and not deepest.is_relative_to(given):
@@ -128,7 +168,7 @@ def _root(paths: Sequence[str], given: Path | None, output: Path) -> Path:
         if any(path.startswith(os.path.join(root, "")) for path in paths):
             advice = "leave out --root" if deepest.is_relative_to(root) else "list only files in it"
             raise UsageError(f"{output} mirrors {root}: {advice}, or choose another output folder")
-    return given or deepest
+    return given or (layout if layout and deepest.is_relative_to(layout) else deepest)
 
 
 def root_record(output: Path, root: Path) -> Path:

@@ -1,125 +1,163 @@
-"""`torchse enhance`: plan a job, and share its files among workers here or on a Ray cluster."""
+"""`torchse enhance` and `torchse score`: plan a job, run it, and write down what it made."""
 
-import contextlib
-import hashlib
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from torchse.audio.listing import COMMAND_REFUSED, find_recordings, is_single_file
+from torchse.audio import kaldi
+from torchse.audio.lhotse import Manifest
+from torchse.audio.listing import STATE_FOLDER, find_recordings, is_single_file
 from torchse.audio.microphones import find_joined, group_microphones
 from torchse.audio.writing import CONTAINERS
 from torchse.core.enhancer import Enhancer
 from torchse.engine.compute import check_strength
 from torchse.errors import require, require_path, unknown
-from torchse.jobs.inputs import Shard, find_inputs
+from torchse.jobs.choosing import Tables, measure
+from torchse.jobs.conditions import parse_conditions
+from torchse.jobs.inputs import Inputs, Shard, find_inputs
 from torchse.jobs.layouts import Job
 from torchse.jobs.ledger import sweep
+from torchse.jobs.measuring import MEANINGS
 from torchse.jobs.placement import Placement, on_ray, on_this_machine
-from torchse.jobs.plan import Plan, plan_corpus, plan_file, settle_taken
-from torchse.jobs.progress import ProgressBar
+from torchse.jobs.plan import Plan, plan_corpus, plan_file
 from torchse.jobs.records import Records
-from torchse.jobs.worker import Advance, Destination
+from torchse.jobs.running import Summary, complete
+from torchse.jobs.scorebook import Scorebook, Scores
+from torchse.jobs.treatment import Treatment
+from torchse.jobs.worker import Order
 from torchse.models.checkpoint import fingerprint
-from torchse.system.workers import Crash
-
-log = logging.getLogger(__name__)
 
 
-@dataclass
-class Summary:
-    plan: Plan
-    written: int  # by this run
-    seconds: float  # of the audio in those
-    failures: dict[str, str]  # the cause, by input path
+class Selection(NamedTuple):
+    """Which recordings of a corpus to take. The fields are options of the commands."""
+
+    limit: int | None = None
+    root: Path | None = None
+    column: str | None = None
+    shard: Shard = Shard()
+
+    def corpus(self, source: Path, output: Path, model: Enhancer) -> tuple[Inputs, Sequence[int]]:
+        require(self.limit is None or self.limit > 0, "the limit must be positive")
+        if is_single_file(source):
+            corpus = Inputs((find_joined if model.is_array else find_recordings)(source.absolute()))
+        else:
+            corpus = find_inputs(source, output, self.root, self.column)
+            if model.is_array:
+                corpus.recordings = group_microphones(corpus.recordings)
+        corpus.commands = corpus.commands if self.shard.number == 0 else []
+        return corpus, corpus.choose(self.shard, self.limit)
+
+
+class Machines(NamedTuple):
+    """Where to run. The fields are options of the commands."""
+
+    device: str | None = None
+    workers: int | None = None
+    ray: str | None = None
+    half: bool = True
+
+    def placement(self) -> Placement:
+        require(self.workers is None or self.workers > 0, "workers must be positive")
+        if self.ray:
+            return on_ray(self.ray, self.device, self.workers)
+        return on_this_machine(self.device, self.workers)
 
 
 def enhance_files(
     source: Path,
     output: Path,
     model: Enhancer,
-    strength: float = 1.0,
-    device: str | None = None,
-    workers: int | None = None,
+    treatment: Treatment = Treatment(),  # noqa: B008
+    selection: Selection = Selection(),  # noqa: B008
+    machines: Machines = Machines(),  # noqa: B008
     extension: str | None = None,
-    limit: int | None = None,
+    keep: str | None = None,
     overwrite: bool = False,
-    root: Path | None = None,
-    column: str | None = None,
-    shard: Shard | None = None,
-    ray: str | None = None,
-    half: bool = True,
 ) -> Summary:
-    """Enhance a file, a folder or a list. The options are those of `torchse enhance`."""
-    check_strength(strength)
-    require(all(n is None or n > 0 for n in (workers, limit)), "workers and limit must be positive")
+    """Enhance a file, a folder or a list."""
+    check_strength(treatment.strength)
     if extension is not None and extension not in CONTAINERS:
         raise unknown("format", extension, CONTAINERS)
-    require_path(source)
-    run = on_ray(ray, device, workers) if ray else on_this_machine(device, workers)
+    treatment.check(extension, model.is_array)
+    conditions = parse_conditions(keep, MEANINGS) if keep is not None else []
+    source = _list_or_folder(source)
+    run = machines.placement()
     if is_single_file(source):
-        require(not (root or shard or ray), "--root, --shard and --ray need a folder or a list")
-        (recording,) = find_joined(source) if model.is_array else find_recordings(source)
+        is_plain = not (selection.root or selection.shard.total > 1 or machines.ray or keep)
+        require(is_plain, "--root, --shard, --keep and --ray need a folder or a list")
+        (recording,) = selection.corpus(source, output, model)[0].recordings
         plan = plan_file(recording, output, extension, overwrite)
-        return _complete(plan, Job(model, strength, Destination(plan.folder, None), half), run, [])
+        treatment.check(plan.items[0].converted.rpartition(".")[2].lower(), model.is_array)
+        order = Order(treatment, plan.folder, None, extension)
+        return complete(plan, Job(model, order, machines.half), run)
 
-    corpus = find_inputs(source, output, root, column)
-    shard = shard or Shard()
-    if model.is_array:
-        corpus.recordings = group_microphones(corpus.recordings)
-    settings = hashlib.sha256(f"{fingerprint(model)}{float(strength)}".encode()).hexdigest()[:16]
-    chosen = corpus.choose(shard, limit)
+    corpus, chosen = selection.corpus(source, output, model)
+    if treatment.rate and isinstance(corpus.rows, Manifest):
+        require(
+            not corpus.rows.changes_timing(), f"{source} has transforms, which --rate would upset"
+        )
+    extension = extension or ("wav" if corpus.needs_wav else None)
+    settings = treatment.digest(
+        own := fingerprint(model), extension if corpus.has_archives else None
+    )
     plan = plan_corpus(corpus.recordings, chosen, output, extension, settings, overwrite)
-    records = Records(source, output, corpus, shard, model.is_array, is_partial=limit is not None)
-    records.begin(overwrite)
+    is_partial = selection.limit is not None
+    records = Records(
+        source, output, corpus, selection.shard, model.is_array, is_partial, overwrite
+    )
+    tables = Tables(output, corpus, selection.shard, conditions, overwrite) if conditions else None
+    book = Scorebook(output, own, MEANINGS) if conditions else None
+    order = Order(
+        treatment._replace(is_measured=bool(book)), output.absolute(), settings, extension
+    )
+    records.begin()
     sweep(output)
     try:
-        job = Job(model, strength, Destination(output.absolute(), settings), half)
-        summary = _complete(plan, job, run, corpus.commands if shard.number == 0 else [])
-        records.end(plan, summary.failures)
+        summary = complete(plan, Job(model, order, machines.half), run, corpus.commands, book)
+        records.end(summary, treatment.rate)
+        if tables and book:
+            job = _scoring(model, output, machines)
+            scores, extra = measure(corpus.recordings, sorted(plan.outputs), job, run, book)
+            summary.failures |= extra.failures if extra else {}
+            tables.write(scores, plan.outputs)
     finally:
         sweep(output)
     return summary
 
 
-def _complete(plan: Plan, job: Job, run: Placement, commands: list[str]) -> Summary:
-    settings = job.destination.settings
-    written = 0
-    taken = dict[int, str]()
-    failures = dict[str, str]()
+def score_files(
+    source: Path,
+    out: Path,
+    model: Enhancer,
+    selection: Selection = Selection(),  # noqa: B008
+    machines: Machines = Machines(),  # noqa: B008
+    keep: str | None = None,
+    overwrite: bool = False,
+    rater: tuple[Callable[[Any], dict[str, float]], Sequence[str]] | None = None,
+) -> tuple[Scores, Summary]:
+    """Measure each recording. `rater` is a function that gives more measures, and their names."""
+    rate, more = rater or (None, [])
+    measures = [*MEANINGS, *more]
+    conditions = parse_conditions(keep, measures) if keep is not None else []
+    source = _list_or_folder(source)
+    require(not out.is_file(), f"{out} is a file, not a folder")
+    run = machines.placement()
+    corpus, chosen = selection.corpus(source, out, model)
+    tables = Tables(out, corpus, selection.shard, conditions, overwrite)
+    book = Scorebook(out, fingerprint(model), measures)
+    (out / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    job = _scoring(model, out, machines, rate)
+    scores, summary = measure(corpus.recordings, chosen, job, run, book, corpus.commands)
+    tables.write(scores)
+    sweep(out)
+    return scores, summary or Summary(Plan(out, corpus.recordings), 0, 0.0, {})
 
-    def fail(inputs: Sequence[Path | str], cause: str) -> None:
-        failures.update(dict.fromkeys(map(str, inputs), cause))
-        log.warning("failed: %s: %s", inputs[0], cause)
 
-    for command in commands:
-        fail([command], COMMAND_REFUSED)
-    for missing, reason in plan.unreachable.items():
-        fail(plan.recordings[missing].paths, reason)
-    with contextlib.ExitStack() as stack:
-        progress = stack.enter_context(contextlib.closing(ProgressBar(plan)))
-        results = (
-            stack.enter_context(contextlib.closing(run(job, plan.items))) if plan.items else ()
-        )
-        for key, result in results:
-            if key is None:
-                assert isinstance(result, Advance)
-                progress.advance(*result)
-                continue
-            if cause := result.cause if isinstance(result, Crash) else result.error:
-                fail(plan.recordings[key].paths, cause)
-            elif result.was_taken:
-                taken[key] = result.output
-            else:
-                plan.outputs[key] = result.output
-                written = written + 1
-            progress.advance(key, 0 if cause else result.seconds)
-    if taken and settings:
-        for lost, reason in settle_taken(plan, taken, settings).items():
-            fail(plan.recordings[lost].paths, reason)
-    is_one_file = plan.outputs and not settings
-    progress.announce(
-        written, len(failures), plan.folder / plan.outputs[0] if is_one_file else plan.folder
-    )
-    return Summary(plan, written, progress.seconds, failures)
+def _scoring(model: Enhancer, folder: Path, machines: Machines, rater: Any = None) -> Job:
+    treatment = Treatment(is_measured=True, is_written=False, rater=rater)
+    return Job(model, Order(treatment, folder.absolute(), "scores"), machines.half)
+
+
+def _list_or_folder(source: Path) -> Path:
+    require_path(source)
+    return source / kaldi.LIST if source.is_dir() and kaldi.is_data_folder(source) else source

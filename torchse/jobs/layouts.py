@@ -17,9 +17,10 @@ from torchse.engine.compute import CPU_BATCH_SECONDS, Engine, traits_of
 from torchse.engine.devices import ready_on
 from torchse.engine.local import Local
 from torchse.engine.shortcuts import narrowed
+from torchse.jobs.flow import Flow
 from torchse.jobs.owner import Owner
 from torchse.jobs.plan import Item
-from torchse.jobs.worker import Destination, FileWorker, beside_an_owner
+from torchse.jobs.worker import FileWorker, Order, beside_an_owner
 from torchse.system.machine import has_bfloat16
 from torchse.system.workers import Report, Work, scatter
 
@@ -40,8 +41,7 @@ GPU_TASK = TaskSize(64 << 20, 1024)
 
 class Job(NamedTuple):
     model: Enhancer
-    strength: float
-    destination: Destination
+    order: Order
     half: bool = True  # whether a model that takes half precision may run in it
 
 
@@ -74,13 +74,14 @@ def computing_worker(job: Job, threads: int, number: int) -> Work:
     model = ready_on(CPU, job.model)
     is_narrow = job.half and model.takes_half and has_bfloat16()
     run = narrowed(model.run, torch.bfloat16) if is_narrow else None
-    engine = Engine(model, CPU, job.strength, run)
+    engine = Engine(model, CPU, job.order.treatment.strength, run)
     if threads == 1:
-        return FileWorker(job.destination, engine.traits, Local(engine), False)
+        return FileWorker(job.order, Flow(engine.traits, Local(engine)))
     # Threads take whole batches, which scales best, but with state the windows come one by one.
     count, each = (1, threads) if job.model.has_state else (threads, 1)
     pool = ThreadPoolExecutor(count, initializer=_prepare_thread, initargs=(each,))
-    return FileWorker(job.destination, engine.traits, Local(engine, pool, ahead=count + 1), True)
+    runner = Local(engine, pool, ahead=count + 1)
+    return FileWorker(job.order, Flow(engine.traits, runner, has_spare_core=True))
 
 
 def _prepare_thread(threads: int) -> None:
@@ -96,12 +97,14 @@ class Station(contextlib.ExitStack):
         self, job: Job, devices: Sequence[torch.device], may_fork: bool, compiles: bool = False
     ) -> None:
         super().__init__()
-        self._destination = job.destination
+        self._order = job.order
         seconds = SHARED_BATCH_SECONDS if devices[0].type == "cuda" else CPU_BATCH_SECONDS
         self._traits = traits_of(job.model, seconds)
         self._owners = []
         for device in devices:
-            owner = Owner(job.model, job.strength, device, may_fork, job.half, compiles)
+            owner = Owner(
+                job.model, job.order.treatment.strength, device, may_fork, job.half, compiles
+            )
             self._owners.append(self.enter_context(contextlib.closing(owner)))
         for owner in self._owners:
             owner.watch()
@@ -109,7 +112,7 @@ class Station(contextlib.ExitStack):
     def run(self, items: Mapping[int, Item], cores: int) -> Results:
         count = min(max(cores, len(self._owners)), len(items))
         doors = [owner.door for owner in self._owners]
-        arguments = self._destination, self._traits, doors, cores >= 2 * count
+        arguments = self._order, self._traits, doors, cores >= 2 * count
         start = functools.partial(beside_an_owner, *arguments)
         return scatter(start, tasks(items, count, GPU_TASK), count, fork=False)
 

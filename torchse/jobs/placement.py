@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from torchse.audio.reading import Reader
+from torchse.audio.suffixes import is_archive_name
 from torchse.core.stage import Needs
 from torchse.engine.devices import choose_device, is_automatic
 from torchse.errors import AudioError, DeviceError, require, require_extra
@@ -24,6 +25,7 @@ SECONDS_PER_CORE = 600  # of audio, which a core enhances in about the time that
 COMPILE_SECONDS = 10_000 * 3600  # for each GPU: minutes of its time, as compiling takes
 HALF_BYTES = 50e6  # in a smaller job, half precision saves the cores too little to be worth it
 SAMPLED_FILES = 8
+ARCHIVE_BYTES_PER_SECOND = 32_000
 
 Placement = Callable[[Job, Mapping[int, Item]], Results]
 
@@ -36,12 +38,11 @@ def on_this_machine(device: str | None, workers: int | None) -> Placement:
         devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
         description += f" x {len(devices)}" if len(devices) > 1 else ""
 
-    def announce(items: Mapping[int, Item], place: str) -> None:
-        files = counted(len(items), "file")
-        log.info("enhancing %s on %s, with %s", files, place, counted(cores, "core"))
+    def announce(job: Job, items: Mapping[int, Item], place: str) -> None:
+        log.info("%s on %s, with %s", _doing(job, items), place, counted(cores, "core"))
 
     def on_cores(job: Job, items: Mapping[int, Item], place: str) -> Results:
-        announce(items, place)
+        announce(job, items, place)
         return layouts.on_cores(_for_cores(job, items), items, cores)
 
     def run(job: Job, items: Mapping[int, Item]) -> Results:
@@ -52,7 +53,7 @@ def on_this_machine(device: str | None, workers: int | None) -> Placement:
         if is_automatic(device) and (reason := _reason_for_cores(job, work, cores)):
             yield from on_cores(job, items, f"cpu (the GPU is unused: {reason})")
             return
-        announce(items, description)
+        announce(job, items, description)
         left = dict(items)
         compiles = work > COMPILE_SECONDS * len(devices)
         try:
@@ -65,6 +66,11 @@ def on_this_machine(device: str | None, workers: int | None) -> Placement:
             yield from on_cores(job, left, f"cpu ({error})")
 
     return run
+
+
+def _doing(job: Job, items: Mapping[int, Item]) -> str:
+    verb = "enhancing" if job.order.treatment.is_written else "scoring"
+    return f"{verb} {counted(len(items), 'file')}"
 
 
 def _for_cores(job: Job, items: Mapping[int, Item]) -> Job:
@@ -84,6 +90,10 @@ def _seconds_in(items: Mapping[int, Item]) -> float:
     seconds = 0.0
     size = 1
     for item in files[:: -(-len(files) // SAMPLED_FILES)]:
+        if is_archive_name(item.sources[0]):
+            seconds += item.size / ARCHIVE_BYTES_PER_SECOND
+            size += item.size
+            continue
         with contextlib.suppress(AudioError), Reader(Path(item.sources[0])) as reader:
             samples = min(
                 reader.claimed_length * reader.channels, 100 * item.size
@@ -103,7 +113,7 @@ def on_ray(address: str, device: str | None, workers: int | None) -> Placement:
 
         wanted = "cpu" if kind == "auto" and job.model.prefers_cores else kind
         with cluster.connected(address, wanted, workers) as pool:
-            log.info("enhancing %s on %s", counted(len(items), "file"), pool)
+            log.info("%s on %s", _doing(job, items), pool)
             start = functools.partial(layouts.computing_worker, _for_cores(job, items), 1)
             size = CPU_TASK
             if pool.device == "cuda":

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from torchse.audio.facts import View
 from torchse.audio.listing import Recording
 from torchse.audio.reading import Reader
-from torchse.audio.suffixes import is_audio_name, split_suffix
+from torchse.audio.suffixes import is_archive_name, is_audio_name, split_suffix
 from torchse.audio.writing import CONTAINERS, LOSSLESS
 from torchse.errors import AudioError, UsageError, require, unknown
 from torchse.jobs.ledger import History, Standing, stamp, stamp_of
@@ -24,6 +25,10 @@ class Item(NamedTuple):
     converted: str  # and otherwise; its extension says the format
     size: int = 0
     replaces: bool = False
+    view: View = View()
+
+    def output_name(self) -> str:
+        return self.kept if self.kept and _keeps_format(self.sources[0]) else self.converted
 
 
 @dataclass
@@ -36,16 +41,25 @@ class Plan:
     outputs: dict[int, str] = field(default_factory=dict)  # made, by their names in the folder
     unreachable: dict[int, str] = field(default_factory=dict)  # inputs, with the causes
 
+    def identity(self, key: int) -> str:
+        """What tells a recording from all others."""
+        return os.path.join(self.recordings[key].root, self.recordings[key].name)
+
 
 def names_a_file(output: Path) -> bool:
     """For one input, OUTPUT is the new file if it ends like one, and otherwise its folder."""
-    return not output.is_dir() and is_audio_name(output.name)
+    return not output.is_dir() and (is_audio_name(output.name) or is_archive_name(output.name))
 
 
 def plan_file(source: Recording, output: Path, extension: str | None, overwrite: bool) -> Plan:
     folder = output
     item = _Namer([source], extension).item(source)
-    if names_a_file(output):
+    if names_a_file(output) and (is_archive_name(source.name) or is_archive_name(output.name)):
+        is_same = source.path.suffix.lower() == output.suffix.lower()
+        require(is_same, f"{source.name} can't become {output.name}: an archive keeps its kind")
+        folder = output.parent
+        item = Item(item.sources, None, output.name)
+    elif names_a_file(output):
         wanted = output.suffix[1:].lower()
         require(extension in (None, wanted), f"--format {extension} contradicts {output.name}")
         is_same = source.path.suffix.lower() == output.suffix.lower()
@@ -53,9 +67,7 @@ def plan_file(source: Recording, output: Path, extension: str | None, overwrite:
             raise unknown("output format", wanted, CONTAINERS)
         folder = output.parent
         item = Item(item.sources, output.name if is_same else None, output.name)
-    target = folder / (
-        item.kept if item.kept and _keeps_format(item.sources[0]) else item.converted
-    )
+    target = folder / item.output_name()
     if target.exists():
         require(
             not any(map(target.samefile, source.paths)),
@@ -98,7 +110,7 @@ def plan_corpus(
                 continue
             doubtful.append((key, facts, (existing.st_dev, existing.st_ino)))
         size = sum(status.st_size for status in statuses)
-        plan.items[key] = Item(item.sources, item.kept, item.converted, size, bool(existing))
+        plan.items[key] = item._replace(size=size, replaces=bool(existing))
     if doubtful:
         _settle(plan, doubtful, overwrite)
     return plan
@@ -189,6 +201,8 @@ class _Namer:
     def item(self, recording: Recording) -> Item:
         name = recording.name
         sources = tuple([self.prefix + file for file in recording.files])
+        if is_archive_name(name):
+            return Item(sources, None, name)
         stem, own_suffix = split_suffix(name)
         if own_suffix.lower() == self.suffix:
             converted = name
@@ -198,7 +212,7 @@ class _Namer:
                 converted += self.suffix  # even a.mp3.flac is taken
         else:
             converted = stem + self.suffix
-        return Item(sources, None if self.extension else name, converted)
+        return Item(sources, None if self.extension else name, converted, view=recording.view)
 
     def _is_wanted_by_another(self, recording: Recording, stem: str) -> bool:
         return any(

@@ -23,6 +23,7 @@ class ProgressBar:
         self._plan = plan
         self._start = time.monotonic()
         self._shown: dict[int, float] = {}  # the bytes of unfinished files that the bar has
+        self._counted: dict[int, float] = {}  # and their seconds
         self._ended = 0
         self.seconds = 0.0
         self._logged = self._start
@@ -42,13 +43,15 @@ class ProgressBar:
         return self.seconds / (time.monotonic() - self._start)
 
     def advance(self, key: int, seconds: float, share: float | None = None) -> None:
-        """Count some audio, and this share of a file's bytes or else all that are left."""
+        """Count this share of a file and its seconds, or else its end and all its seconds."""
         size = self._plan.items[key].size
         if share is None:
             self._ended += 1
+            seconds = max(0, seconds - self._counted.pop(key, 0))
             step = size - self._shown.pop(key, 0)
         else:
             step = share * size
+            self._counted[key] = self._counted.get(key, 0) + seconds
             self._shown[key] = self._shown.get(key, 0) + step
         self.seconds += seconds
         state = f"{self._ended}/{len(self._plan.items)} files, {self.speed:.0f}x real time"
@@ -61,8 +64,8 @@ class ProgressBar:
     def close(self) -> None:
         self._bar.close()
 
-    def announce(self, written: int, failed: int, destination: object) -> None:
-        notes = [f"{counted(written, 'file')} enhanced"]
+    def announce(self, written: int, failed: int, destination: object, verb: str) -> None:
+        notes = [f"{counted(written, 'file')} {verb}"]
         before = len(self._plan.outputs) - written
         if written:
             duration = tqdm.format_interval(self.seconds)

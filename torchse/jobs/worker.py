@@ -1,4 +1,4 @@
-"""What one worker process does: decode a task's files, have them enhanced, and encode them.
+"""What one worker process does with a task's files: it treats each, and reports on it.
 
 It needs no PyTorch, which only its runner may use.
 """
@@ -8,40 +8,43 @@ import errno
 import functools
 import os
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from torchse.audio.microphones import open_recording
-from torchse.audio.reading import Reader
-from torchse.audio.tags import Tags, read_tags
-from torchse.audio.writing import LOSSLESS, Format, output_format, write_audio
-from torchse.engine.batches import Form, Traits, clip_batches
-from torchse.engine.pipeline import Runner, blocks, check_peak, made_ahead, pipelined
+from torchse.audio.suffixes import is_archive_name
+from torchse.engine.batches import Traits
+from torchse.engine.pipeline import Block
 from torchse.engine.remote import Remote
-from torchse.engine.windows import Stream, whole_samples, window_batches
 from torchse.errors import DeviceError, cause_of
-from torchse.jobs.ledger import DAMAGED, Entry, Ledger, stamp
+from torchse.jobs.flow import Flow, Passage, Take
+from torchse.jobs.ledger import DAMAGED, Entry, Ledger, stamp, stamp_of
+from torchse.jobs.measuring import Measures
+from torchse.jobs.members import treat_archive
+from torchse.jobs.passage import Source, Treater
 from torchse.jobs.plan import Item
-from torchse.system.unfinished import atomic, remove_abandoned
+from torchse.jobs.treatment import Treatment
+from torchse.system.unfinished import part_in, remove_abandoned
 from torchse.system.workers import Report
 
-POOL_BATCHES = 6  # short clips wait until they would fill this many batches, to sort well
 FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # every other file would fail too
 
 
-class Destination(NamedTuple):
+class Order(NamedTuple):
+    treatment: Treatment
     folder: Path
     settings: str | None  # the digest to log; a single-file job keeps no state
+    extension: str | None = None  # that the members of archives get
 
 
 class Outcome(NamedTuple):
     output: str = ""  # its name in the folder
-    seconds: float = 0.0  # of audio, less what `Advance` has reported
+    seconds: float = 0.0  # of audio
     was_taken: bool = False  # something else made the output meanwhile
     error: str | None = None
+    measures: dict[str, Measures] | None = None  # by member; a plain file's name is empty
+    source_stamp: str = ""
 
 
 class Advance(NamedTuple):
@@ -52,146 +55,79 @@ class Advance(NamedTuple):
     share: float
 
 
-class _Opened(NamedTuple):
-    key: int
-    item: Item
-    source_stamp: str
-    name: str
-    format: Format
-    tags: Tags
-    form: Form
-    audio: np.ndarray  # all of it, or its beginning
-    reader: Reader  # closed, unless there is more to read
-
-
 class FileWorker:
-    """With a spare core, it decodes a long file in one thread and encodes it in another."""
-
-    def __init__(
-        self, destination: Destination, traits: Traits, runner: Runner, has_spare_core: bool
-    ) -> None:
-        self.folder, self.settings = destination
-        self.traits = traits
-        self.runner = runner
-        self.has_spare_core = has_spare_core
-        self.ledger = Ledger(self.folder) if self.settings else None
+    def __init__(self, order: Order, flow: Flow) -> None:
+        self.order = order
+        self.flow = flow
+        self.treater = Treater(order.treatment, flow.traits)
+        self.ledger = Ledger(order.folder) if order.settings else None
 
     def __call__(self, items: dict[int, Item], report: Report) -> None:
         self.report = report
-        pool: list[_Opened] = []
-        batches = 0.0
-        for file in filter(None, map(self._open, items, items.values())):
-            if self._is_long(file):
-                with file.reader, self._guard(file.key):
-                    self._enhance_long(file)
-                continue
-            pool.append(file)
-            batches += file.audio.size / self.traits.budget(file.form.rate)
-            if batches > POOL_BATCHES * (1 + self.runner.ahead // 2):
-                self._enhance_short(pool)
-                pool = []
-                batches = 0
-        self._enhance_short(pool)
+        self.flow.run(map(self._passage, items, items.values()))
 
-    @contextlib.contextmanager
-    def _guard(self, key: int) -> Iterator[None]:
-        """Report whatever goes wrong as this file's failure."""
+    def _passage(self, key: int, item: Item) -> Passage:
+        """Whatever goes wrong is this file's failure."""
         try:
-            yield
+            outcome = yield from self._treat(key, item)
         except DeviceError:
             raise
         except Exception as error:
             if isinstance(error, OSError) and error.errno in FATAL:
-                raise OSError(error.errno, error.strerror, str(self.folder)) from error
-            self.report(key, Outcome(error=cause_of(error)))
+                raise OSError(error.errno, error.strerror, str(self.order.folder)) from error
+            outcome = Outcome(error=cause_of(error))
+        self.report(key, outcome)
 
-    def _open(self, key: int, item: Item) -> _Opened | None:
-        """The start of a file, or None if it has been reported on."""
-        with self._guard(key), contextlib.ExitStack() as stack:
-            reader = stack.enter_context(open_recording(list(map(Path, item.sources))))
-            source_stamp = stamp(*map(os.stat, item.sources))
-            channels = self.traits.output_channels(reader.channels)
-            if item.kept and reader.encoding in LOSSLESS:
-                name = item.kept
-                format = output_format(reader, None, channels)
-            else:
+    def _treat(self, key: int, item: Item) -> Generator[Take, Iterator[Block], Outcome]:
+        def advance(seconds: float, share: float) -> None:
+            self.report(None, Advance(key, seconds, share))
+
+        paths = list(map(Path, item.sources))
+        if name := self._taken(item):
+            return Outcome(name, was_taken=True)
+        with self._part() as part:
+            source_stamp = stamp_of(*item.sources)
+            if is_archive_name(item.sources[0]):
                 name = item.converted
-                format = output_format(reader, name.rpartition(".")[2].lower(), channels)
-            if self.ledger and not item.replaces and os.path.lexists(f"{self.folder}/{name}"):
-                self.report(key, Outcome(name, was_taken=True))
-                return None
-            tags = read_tags(reader, format.container, channels)
-            audio = reader.read(whole_samples(self.traits, reader.rate), keeps_pcm=True)
-            form = Form(reader.rate, reader.channels, audio.dtype.name, *format.samples)
-            file = _Opened(key, item, source_stamp, name, format, tags, form, audio, reader)
-            if self._is_long(file):
-                stack.pop_all()
-            return file
-        return None
+                arguments = paths[0], part, self.order.extension, advance
+                seconds, damage, measures = treat_archive(self.flow, self.treater, *arguments)
+            else:
+                opener = functools.partial(open_recording, paths)
+                source = Source(opener, item.kept, item.converted, item.view)
+                name, seconds, damage, own = yield from self.treater.treat(source, part, advance)
+                measures = {"": own} if own else {}
+            is_ours = True
+            if self.order.treatment.is_written:
+                is_ours = self._commit(part, name, item, DAMAGED if damage else source_stamp)
+                damage = damage and f"{damage}; the rest is in {self.order.folder / name}"
+            return Outcome(name, seconds, not is_ours, damage, measures, source_stamp)
 
-    def _is_long(self, file: _Opened) -> bool:
-        return file.audio.shape[1] == whole_samples(self.traits, file.form.rate)
+    def _taken(self, item: Item) -> str | None:
+        """The output's name, if another job has made it since this one was planned."""
+        if not self.ledger or item.replaces or not self.order.treatment.is_written:
+            return None
+        names = filter(None, {item.kept, item.converted})
+        there = [name for name in names if os.path.lexists(f"{self.order.folder}/{name}")]
+        return name if there and (name := item.output_name()) in there else None
 
-    def _enhance_long(self, file: _Opened) -> None:
-        reader = file.reader
-        stream = Stream(file.audio, functools.partial(reader.read, keeps_pcm=True))
-        batches = window_batches(file.key, stream, file.form, self.traits)
+    def _part(self) -> contextlib.AbstractContextManager[Path]:
+        if self.ledger:
+            return self.ledger.part()
+        self.order.folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(self.order.folder)
+        return part_in(self.order.folder)
 
-        def results() -> Iterator[np.ndarray]:
-            for batch, wait in pipelined(self.runner, source):
-                result = wait()
-                check_peak(result.peak)
-                yield from (np.asarray(block) for _, block in blocks(batch, result))
-                samples = sum(row.kept for row in batch.rows)
-                share = samples / max(reader.claimed_length, reader.position)
-                self.report(None, Advance(file.key, samples / reader.rate, share))
-
-        with (made_ahead if self.has_spare_core else contextlib.nullcontext)(batches) as source:
-            self._write(file, results())
-
-    def _enhance_short(self, files: Sequence[_Opened]) -> None:
-        suspects: list[_Opened] = []
-        batches = clip_batches(((file, file.audio, file.form) for file in files), self.traits)
-        for batch, wait in pipelined(self.runner, batches):
-            members = [row.key for row in batch.rows]
-            try:
-                result = wait()
-                check_peak(result.peak)
-            except Exception:
-                if len(members) > 1:
-                    suspects += members
-                    continue
-                with self._guard(members[0].key):
-                    raise
-                continue
-            for file, (row, block) in zip(members, blocks(batch, result), strict=True):
-                with self._guard(file.key):
-                    self._write(file, [np.asarray(block)], row.kept / file.form.rate)
-        for file in suspects:  # one by one, to find which is to blame
-            self._enhance_short([file])
-
-    def _write(self, file: _Opened, audio: Iterable[np.ndarray], seconds: float = 0.0) -> None:
-        channels = self.traits.output_channels(file.form.channels)
-        is_ours = True
-        if not self.ledger:
-            remove_abandoned(self.folder)
-        with self.ledger.part() if self.ledger else atomic(self.folder / file.name) as part:
-            write_audio(part, audio, file.form.rate, channels, file.format, file.tags)
-            damage = file.reader.damage
-            if self.ledger and self.settings:
-                source = file.item.sources[0], DAMAGED if damage else file.source_stamp
-                entry = Entry(file.name, stamp(part.stat()), *source, self.settings)
-                is_ours = self.ledger.commit(part, entry, file.item.replaces)
-        error = damage and f"{damage}; the rest is in {self.folder / file.name}"
-        self.report(file.key, Outcome(file.name, seconds, not is_ours, error))
+    def _commit(self, part: Path, name: str, item: Item, source_stamp: str) -> bool:
+        """Whether the output got its name."""
+        if not (self.ledger and self.order.settings):
+            part.replace(self.order.folder / name)
+            return True
+        entry = Entry(name, stamp(part.stat()), item.sources[0], source_stamp, self.order.settings)
+        return self.ledger.commit(part, entry, item.replaces)
 
 
 def beside_an_owner(
-    destination: Destination,
-    traits: Traits,
-    doors: Sequence[socket.socket],
-    has_spare_core: bool,
-    number: int,
+    order: Order, traits: Traits, doors: Sequence[socket.socket], has_spare_core: bool, number: int
 ) -> FileWorker:
     runner = Remote(doors[number % len(doors)], traits)
-    return FileWorker(destination, traits, runner, has_spare_core)
+    return FileWorker(order, Flow(traits, runner, has_spare_core))

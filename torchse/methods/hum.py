@@ -30,6 +30,7 @@ AMPLITUDE_SECONDS = (0.25, 0.3, 0.5, 0.8)  # how far each pass averages, to eith
 MISFIT = 0.01  # the least share of the hum's power that a frame is taken to be disturbed by
 HEADROOM = 3.0  # the most that a harmonic's power may be over that of its quietest moments
 NOTE_SHARE = 0.9  # steady tones are a note if this much of their power has one higher pitch
+NEWTON_STEPS = 12
 FLOOR = 1e-6  # of powers, for a wave whose level is 1
 
 
@@ -89,7 +90,7 @@ def _hum(spectrum: Tensor, valid: Tensor, mains: Tensor, framing: Framing) -> Te
     shapes = _shapes(frame_mean(mains, valid)[:, 0] * order, framing)
     gram = shapes @ shapes.mT
     ridge = 1e-4 * gram[:, :1, :1] * torch.eye(gram.shape[1], device=gram.device)
-    unmix = torch.linalg.solve_ex(gram + ridge, shapes).result
+    unmix = _inverse(gram + ridge) @ shapes
     observed = torch.view_as_real(spectrum).flatten(2)[..., : shapes.shape[-1]]
     fitted = torch.view_as_complex((observed @ unmix.mT).unflatten(-1, (-1, 2)))
 
@@ -99,6 +100,15 @@ def _hum(spectrum: Tensor, valid: Tensor, mains: Tensor, framing: Framing) -> Te
     hum = torch.view_as_real(steady * ~is_note).flatten(2) @ shapes
     hum = pad(hum, (0, 2 * framing.bins - hum.shape[-1]))
     return torch.view_as_complex(hum.unflatten(-1, (-1, 2)))
+
+
+def _inverse(matrices: Tensor) -> Tensor:
+    """Of positive definite ones, by Newton's iteration, which suits CUDA graphs and ONNX."""
+    identity = torch.eye(matrices.shape[-1], device=matrices.device).to(matrices)
+    inverse = identity / matrices.abs().sum(-1, keepdim=True).amax(-2, keepdim=True)
+    for _ in range(NEWTON_STEPS):
+        inverse = inverse @ (2 * identity - matrices @ inverse)
+    return inverse
 
 
 def _shapes(hertz: Tensor, framing: Framing) -> Tensor:

@@ -18,6 +18,7 @@ GROUP = 16  # bins in a band: 500 Hz
 PARTS = 4  # of a band, which the treble is measured in
 TONE_REACH = 12  # bins to either side, beyond which a tone's skirt has fallen away
 TONE_MARGIN = 4.0  # a bin whose floor is this many times that of its surroundings holds a tone
+TONE_SHARE = 0.1  # of its bin's mean power, from which a tone is notched fully
 FLOOR = 1e-10  # of powers, against the mean of the band below
 
 
@@ -67,7 +68,10 @@ def _notches(powers: Tensor, valid: Tensor) -> Tensor:
     floor = 1 / (frame_mean(1 / (before + now + after + FLOOR), sounding(powers, valid)) + 1e-20)
     # With few frames, floors scatter widely.
     margin = TONE_MARGIN * (1 + 30 / valid.sum(1, keepdim=True).clamp_min(1))
-    return (margin * without_peaks(floor, TONE_REACH) / floor).clamp_max(1)
+    depth = (1 - margin * without_peaks(floor, TONE_REACH) / floor).relu()
+    # A floor that is far under the speech in its bin isn't worth that speech.
+    worth = (floor / (TONE_SHARE * frame_mean(before + now + after, valid) + FLOOR)).clamp_max(1)
+    return 1 - depth * worth
 
 
 def joined(noisy: Tensor, estimate: Tensor, gains: Tensor, notches: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from torchse.errors import require
 from torchse.methods.hum import remove_hum
 from torchse.stages.shared.features import POWER_FLOOR, log_levels
 from torchse.stages.shared.layers import Local
+from torchse.stages.shared.lstm import run_lstm
 
 GROUP = 4  # bins per position of the convolutions, and per band above them
 STRIDE = 2  # frames per step of the LSTMs
@@ -42,8 +43,8 @@ class Recurrent(nn.Module):
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
         normed = self.norm(x)
-        future = reverse(self.backwards(reverse(normed, valid))[0], valid)
-        return x + self.mix(torch.cat([self.onwards(normed)[0], future], -1))
+        future = reverse(run_lstm(self.backwards, reverse(normed, valid)), valid)
+        return x + self.mix(torch.cat([run_lstm(self.onwards, normed), future], -1))
 
 
 class RDAE(Stage):

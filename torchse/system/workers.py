@@ -98,6 +98,8 @@ class _Worker:
         return self.is_forked and time.monotonic() > self.started + LIFE_SECONDS
 
     def stop(self) -> str:
+        if not self.items:
+            self.process.kill()  # it has nothing to clear up
         ending = stop(self.process)
         self.pipe.close()
         return ending

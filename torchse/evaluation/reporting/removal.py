@@ -1,5 +1,6 @@
 """`torchse enhance --report`: what was removed from each file, which needs no clean reference."""
 
+import functools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchse.audio.converting import Converter
 from torchse.audio.listing import is_single_file
 from torchse.audio.microphones import open_recording
 from torchse.audio.reading import Reader, resample
@@ -16,8 +18,8 @@ from torchse.evaluation.reporting.excerpts import Stretch, Survey
 from torchse.evaluation.reporting.html import SIGNATURE, write_page
 from torchse.evaluation.reporting.page import INPUT, Page, Pick, columns_of
 from torchse.jobs.inputs import Shard
-from torchse.jobs.job import Summary
 from torchse.jobs.plan import names_a_file
+from torchse.jobs.running import Summary
 from torchse.system.machine import starts_with
 from torchse.system.tables import write_csv
 from torchse.system.workers import Crash, map_items
@@ -59,7 +61,7 @@ def report_path(source: Path, output: Path, shard: Shard | None, overwrite: bool
     return page
 
 
-def write_removal_report(summary: Summary, path: Path, workers: int | None) -> None:
+def write_removal_report(summary: Summary, path: Path, workers: int | None, is_mixed: bool) -> None:
     """It reads the files again, so it also covers those that earlier runs made."""
     plan = summary.plan
     failures = dict(summary.failures)
@@ -67,7 +69,9 @@ def write_removal_report(summary: Summary, path: Path, workers: int | None) -> N
     pairs = [(plan.recordings[k].paths, plan.folder / v) for k, v in sorted(plan.outputs.items())]
     removals = []
     for pair, result in zip(
-        pairs, map_items(_removal, pairs, "measuring", workers, together=32), strict=True
+        pairs,
+        map_items(functools.partial(_removal, is_mixed), pairs, "measuring", workers, together=32),
+        strict=True,
     ):
         if isinstance(result, Crash | str):
             failures[str(pair[0][0])] = f"not measured: {getattr(result, 'cause', result)}"
@@ -123,28 +127,32 @@ def _picks(scores: dict[str, np.ndarray]) -> list[Pick]:
     ]
 
 
-def _removal(pair: tuple[list[Path], Path]) -> Removal | str:
+def _removal(is_mixed: bool, pair: tuple[list[Path], Path]) -> Removal | str:
     powers = []
     stretches = list[Stretch]()
     start = 0.0
     try:
         with open_recording(pair[0]) as source, Reader(pair[1]) as output:
-            for waves in _blocks(source, output):
-                powers.append(_frame_powers(waves, round(FRAME_SECONDS * source.rate)))
-                stretches += _erased(waves, source.rate, start)
-                start += waves.shape[-1] / source.rate
+            for waves in _blocks(source, output, is_mixed):
+                powers.append(_frame_powers(waves, round(FRAME_SECONDS * output.rate)))
+                stretches += _erased(waves, output.rate, start)
+                start += waves.shape[-1] / output.rate
     except AudioError as error:
         return str(error)
     return Removal(_measures(*np.concatenate(powers, 1)), erased.joined(stretches))
 
 
-def _blocks(source: Reader, output: Reader) -> Iterator[np.ndarray]:
+def _blocks(source: Reader, output: Reader, is_mixed: bool) -> Iterator[np.ndarray]:
     """`(2, channel, time)`. A short last block joins the one before, which shows it the noise."""
-    size = BLOCK_FRAMES * round(FRAME_SECONDS * source.rate)
+    size = BLOCK_FRAMES * round(FRAME_SECONDS * output.rate)
+    converted = Converter(source, output.rate, None, None)
 
     def read() -> np.ndarray:
-        before = source.read(size)
+        before = converted.read(size)
+        before = before / np.float32(2**15) if before.dtype == np.int16 else before
         after = output.read(size)
+        if len(after) < len(before) and is_mixed:
+            before = before[before.std(1).argmax(), None] if before.size else before[:1]
         samples = min(before.shape[1], after.shape[1])
         return np.stack([before[: len(after), :samples], after[:, :samples]])
 

@@ -79,26 +79,24 @@ def write_scores(evaluation: Evaluation, out: Path) -> None:
         part.write_text(json.dumps(concealed(evaluation.summary()), indent=2) + "\n")
 
 
-def write_report(evaluation: Evaluation, out: Path) -> None:
-    def version(prefix: str) -> list[Row]:
-        return [
-            replace(
-                row,
-                estimate=row.noisy if prefix else row.estimate,
-                scores={
-                    m: row.scores[prefix + m]
-                    for m in evaluation.metrics
-                    if prefix + m in row.scores
-                },
-            )
-            for row in evaluation.rows
-        ]
+def version(evaluation: Evaluation, prefix: str) -> list[Row]:
+    """The rows of the estimates or, with the prefix `noisy_`, of the inputs."""
+    return [
+        replace(
+            row,
+            estimate=row.noisy if prefix else row.estimate,
+            scores={
+                m: row.scores[prefix + m] for m in evaluation.metrics if prefix + m in row.scores
+            },
+        )
+        for row in evaluation.rows
+    ]
 
+
+def write_report(evaluation: Evaluation, out: Path) -> None:
     write_scores(evaluation, out)
-    systems = ({INPUT: version("noisy_")} if evaluation.has_noisy else {}) | {
-        "enhanced": version("")
-    }
-    page = comparison("torchse scores", systems)
+    inputs = {INPUT: version(evaluation, "noisy_")} if evaluation.has_noisy else {}
+    page = comparison("torchse scores", inputs | {"enhanced": version(evaluation, "")})
     page.notes = [f"pesq is {evaluation.pesq_scale}."] if "pesq" in evaluation.metrics else []
     page.notes += [evaluation.delay_note] if evaluation.delay_note else []
     if lacking := evaluation.unpaired["clean"]:
