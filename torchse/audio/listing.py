@@ -81,7 +81,7 @@ def in_folder(
     kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common(MOST_SUFFIXES))
     require(bool(names), f"no audio files in {folder}" + (f", only {kinds}" if kinds else ""))
     if others:
-        log.info("passed over in %s, as not audio: %s", folder, kinds)
+        log.info("the files in %s that are not audio: %s", folder, kinds)
     return [Recording(folder, name) for name in sorted(names)], sorted(others)
 
 

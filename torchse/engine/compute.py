@@ -151,10 +151,15 @@ class Engine:
 
 
 def _powers(noisy: Tensor, enhanced: Tensor, size: int) -> Tensor:
-    """`(row, 2, frame)`. Each frame's mean is left out, since an offset is no noise."""
-    parts = torch.stack([enhanced, noisy - enhanced], 1)
-    frames = pad(parts, (0, -parts.shape[-1] % size)).unflatten(-1, (-1, size))
-    return (frames - frames.mean(-1, keepdim=True)).norm(dim=-1).square().sum(2).float()
+    """`(row, 2, frame)`: each frame's power, less any offset, shared out as the model shares it.
+
+    Products with the input do that. The parts' own powers would miss the noise under the speech.
+    """
+    waves = pad(torch.stack([noisy, enhanced]), (0, -noisy.shape[-1] % size))
+    heard, kept = waves.unflatten(-1, (-1, size))
+    heard = heard - heard.mean(-1, keepdim=True)
+    speech = (heard * kept).sum((1, 3))
+    return torch.stack([speech, (heard * (heard - kept)).sum((1, 3))], 1).float()
 
 
 def _stored(wave: Tensor, dtype: torch.dtype, bits: int | None, out: Tensor | None) -> Tensor:

@@ -67,9 +67,9 @@ def enhance_files(
     source: Path,
     output: Path,
     model: Enhancer,
-    treatment: Treatment = Treatment(),  # noqa: B008
-    selection: Selection = Selection(),  # noqa: B008
-    machines: Machines = Machines(),  # noqa: B008
+    treatment: Treatment = Treatment(),
+    selection: Selection = Selection(),
+    machines: Machines = Machines(),
     extension: str | None = None,
     keep: str | None = None,
     overwrite: bool = False,
@@ -92,24 +92,19 @@ def enhance_files(
         return complete(plan, Job(model, order, machines.half), run)
 
     corpus, chosen = selection.corpus(source, output, model)
-    if treatment.rate and isinstance(corpus.rows, Manifest):
-        require(
-            not corpus.rows.changes_timing(), f"{source} has transforms, which --rate would upset"
-        )
+    is_upset = treatment.rate and isinstance(corpus.rows, Manifest) and corpus.rows.changes_timing()
+    require(not is_upset, f"{source} has transforms, which --rate would upset")
     extension = extension or ("wav" if corpus.needs_wav else None)
-    settings = treatment.digest(
-        own := fingerprint(model), extension if corpus.has_archives else None
-    )
+    model_digest = fingerprint(model)
+    settings = treatment.digest(model_digest, extension if corpus.has_archives else None)
     plan = plan_corpus(corpus.recordings, chosen, output, extension, settings, overwrite)
+    shard = selection.shard
     is_partial = selection.limit is not None
-    records = Records(
-        source, output, corpus, selection.shard, model.is_array, is_partial, overwrite
-    )
-    tables = Tables(output, corpus, selection.shard, conditions, overwrite) if conditions else None
-    book = Scorebook(output, own, MEANINGS) if conditions else None
-    order = Order(
-        treatment._replace(is_measured=bool(book)), output.absolute(), settings, extension
-    )
+    records = Records(source, output, corpus, shard, model.is_array, is_partial, overwrite)
+    tables = Tables(output, corpus, shard, conditions, overwrite) if conditions else None
+    book = Scorebook(output, model_digest, MEANINGS) if conditions else None
+    treatment = treatment._replace(is_measured=bool(book))
+    order = Order(treatment, output.absolute(), settings, extension)
     records.begin()
     sweep(output)
     try:
@@ -129,8 +124,8 @@ def score_files(
     source: Path,
     out: Path,
     model: Enhancer,
-    selection: Selection = Selection(),  # noqa: B008
-    machines: Machines = Machines(),  # noqa: B008
+    selection: Selection = Selection(),
+    machines: Machines = Machines(),
     keep: str | None = None,
     overwrite: bool = False,
     rater: tuple[Callable[[Any], dict[str, float]], Sequence[str]] | None = None,

@@ -48,7 +48,7 @@ class Gauge:
         return resample(wave, self.meter.rate, 16000)[0]
 
     def snr(self) -> float:
-        speech, noise = np.concatenate(self.powers, 1).sum(1, float)
+        speech, noise = np.concatenate(self.powers, 1).sum(1, float).clip(0)
         if not speech + noise:
             return math.nan
         return float(np.clip(10 * np.log10((speech + 1e-30) / (noise + 1e-30)), *SNR_RANGE_DB))

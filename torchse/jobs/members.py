@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from torchse.audio.archives import Member, rewrite
+from torchse.audio import parquet, tar
+from torchse.audio.archives import Member
 from torchse.audio.facts import Shape
 from torchse.audio.reading import Reader
 from torchse.audio.suffixes import split_suffix
@@ -59,7 +60,8 @@ def treat_archive(
         shares.append(share)
         return members
 
-    rewrite(archive, target if is_written else None, replace)
+    kind = tar if archive.suffix.lower() == ".tar" else parquet
+    kind.rewrite(archive, target if is_written else None, replace)
     if len(seconds) == 1 and not failures:
         raise AudioError("it holds no audio")
     damage = f"members that failed: {len(failures)}, such as {failures[0]}" if failures else None

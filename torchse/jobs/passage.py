@@ -89,9 +89,10 @@ class Treater(NamedTuple):
             raise AudioError(f"it has no channel {(view.channel or 0) + 1}")
         rate = self._rate(reader, view)
         check_limits(rate, reader.channels)
-        audio = Converter(reader, rate, view.channel, gauge and gauge.hear)  # type: ignore[arg-type]
+        audio = Converter(reader, rate, view.channel, gauge.hear if gauge else None)
         is_mono = self.treatment.is_mono or view.is_mono
-        form = Form(rate, audio.channels, "", None, None, None, is_mono, is_bypassed, bool(gauge))
+        form = Form(rate, audio.channels, "", None, is_mono=is_mono, is_bypassed=is_bypassed)
+        form = form._replace(is_measured=bool(gauge))
 
         def ask(form: Form) -> Steps:
             take = self._take(form, audio.read)
@@ -107,9 +108,8 @@ class Treater(NamedTuple):
         shape = Shape(rate, channels, reader.claimed_length * rate // reader.rate)
         is_kept = source.kept and reader.encoding in LOSSLESS
         name = source.kept if source.kept and is_kept else source.converted
-        encoding = output_format(
-            reader, None if is_kept else name.rpartition(".")[2].lower(), shape
-        )
+        extension = None if is_kept else name.rpartition(".")[2].lower()
+        encoding = output_format(reader, extension, shape)
         tags = read_tags(reader, encoding.container, shape)
         with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as spool:
             if self.treatment.loudness is None:

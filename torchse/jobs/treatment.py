@@ -10,7 +10,7 @@ from torchse.audio.reading import check_limits
 from torchse.audio.writing import LOSSY, encoded_rate
 from torchse.errors import require
 
-CLEAN_SNR_DB = 35  # from which `--skip-clean` leaves a recording alone
+CLEAN_SNR_DB = 30  # from which `--skip-clean` leaves a recording alone
 LOUDNESS_RANGE = -60, -5  # LUFS
 
 
