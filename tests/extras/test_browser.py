@@ -7,7 +7,7 @@ import pytest
 from signals import noise, save, speech
 
 from torchse.evaluation.reporting.html import write_page
-from torchse.evaluation.reporting.page import INPUT, Page
+from torchse.evaluation.reporting.page import CLEAN, INPUT, Page
 
 pytestmark = pytest.mark.extras
 HOSTILE = "<img src=x onerror=alert(1)>&amp;{{7*7}}'\".wav"
@@ -96,7 +96,7 @@ def test_100_000_files(visit, tmp_path):
         s: {f"m{k}": rng.normal(10, 5, len(files)) for k in range(11)} for s in (INPUT, "enhanced")
     }
     write_page(
-        Page("big", files, scores, versions=lambda _: dict.fromkeys("abc", [wave])),
+        Page("big", files, scores, versions=lambda _: dict.fromkeys([*scores, CLEAN], [wave])),
         tmp_path / "r.html",
     )
     print(f"{(tmp_path / 'r.html').stat().st_size / 1e6:.1f} MB")

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -143,7 +143,7 @@ class Enhancer(nn.Module):
         waves = Waves(
             microphones, noisy, noisy, lengths, Framing.at(sample_rate or self.sample_rate)
         )
-        bands = [list(band) for _, band in itertools.groupby(list(self.stages), _rate_of)]
+        bands = _grouped(list(self.stages), _rate_of)
         for band, following in zip(bands, [*bands[1:], None], strict=True):
             brings_treble = following is not None and following[0].needs.is_treble
             waves = self._at_own_rate(band, waves, linked, handover, not brings_treble)
@@ -253,8 +253,8 @@ def _through(stages: Sequence[Stage], waves: Waves, handover: Handover | None) -
     def form(stage: Stage) -> tuple[Any, Framing]:
         return stage.needs.domain, general if stage.needs.any_rate else stage.framing
 
-    for (domain, framing), group in itertools.groupby(stages, form):
-        alike = list(group)
+    for alike in _grouped(stages, form):
+        domain, framing = form(alike[0])
         drops_offset = any(stage.needs.drops_offset for stage in alike)
         steps = [_step(stage, handover, framing.sample_rate) for stage in alike]
         estimate = domain(steps, waves._replace(framing=framing, drops_offset=drops_offset))
@@ -262,6 +262,16 @@ def _through(stages: Sequence[Stage], waves: Waves, handover: Handover | None) -
         noisy = estimate if alike[0].needs.microphones > 1 else waves.noisy
         waves = waves._replace(noisy=noisy, estimate=estimate)
     return waves
+
+
+def _grouped(stages: Sequence[Stage], key: Callable[[Stage], Any]) -> list[list[Stage]]:
+    """As `itertools.groupby`, which `torch.compile` can't follow with such keys."""
+    groups = [[stages[0]]]
+    for stage in stages[1:]:
+        if key(stage) != key(groups[-1][0]):
+            groups.append([])
+        groups[-1].append(stage)
+    return groups
 
 
 def _step(stage: Stage, handover: Handover | None, rate: int) -> Step:

@@ -48,5 +48,6 @@ class Framing:
 def _quick_length(wanted: float) -> int:
     """The nearest that has only small prime factors."""
     powers = itertools.product(range(1, 15), range(5), range(3), range(2))
-    lengths = (2**a * 3**b * 5**c * 7**d for a, b, c, d in powers)
-    return min(lengths, key=lambda length: abs(length - wanted))
+    lengths = [2**a * 3**b * 5**c * 7**d for a, b, c, d in powers]
+    gaps = [abs(length - wanted) for length in lengths]
+    return lengths[gaps.index(min(gaps))]
