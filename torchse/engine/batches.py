@@ -65,11 +65,11 @@ class Batch(NamedTuple):
         longest = max(self.lengths)
         return len(self.rows), self.form.channels, longest + -longest % SHAPE_STEP
 
-    def fill(self, padded: Array, convert: Any = lambda audio: audio) -> None:
+    def fill(self, padded: Array) -> None:
         """Copy the rows to an array of that shape, with silence after each."""
         silence = 128 if self.form.source == "uint8" else 0
         for place, row, length in zip(padded, self.rows, self.lengths, strict=True):
-            place[:, :length] = convert(row.audio)
+            place[:, :length] = row.audio
             place[:, length:] = silence
 
 

@@ -37,7 +37,7 @@ class Local:
         place = {"device": self.engine.device} if self._is_direct else PINNED
         empty: Callable[..., Tensor] = functools.partial(torch.empty, **place)
         audio = empty(batch.shape, dtype=getattr(torch, form.source))
-        batch.fill(audio, torch.as_tensor)
+        batch.fill(audio if torch.is_tensor(batch.rows[0].audio) else audio.numpy())
         if self._is_direct:
             return self.engine(audio, batch.lengths, form, seam)
         shape = self.engine.traits.result_shape(batch.shape, form)
