@@ -13,7 +13,7 @@ from torchse.core.enhancer import Enhancer, Handover
 from torchse.engine.batches import SHAPE_STEP
 from torchse.engine.graphs import Graphed, require_agreement
 from torchse.errors import one_line
-from torchse.models.registry import built_in
+from torchse.models.registry import are_built_in
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Shortcuts:
         self, model: Enhancer, half: bool = True, graphs: bool = True, compiles: bool = False
     ) -> None:
         self.model = model
-        self._is_built_in = all(stage.name() in built_in() for stage in model.stages)
+        self._is_built_in = are_built_in(model.stages)
         run: Run = _Compiled(model.run) if compiles else model.run
         self._run = narrowed(run, torch.float16) if half and model.takes_half else run
         self._graphed = Graphed(lambda wave, lengths, rate: [self._run(wave, lengths, rate, None)])

@@ -8,7 +8,7 @@ import functools
 import importlib
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,10 @@ from torchse.errors import CheckpointError, UsageError, require, require_known, 
 @functools.cache
 def built_in() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(stages.__path__) if not module.ispkg]
+
+
+def are_built_in(members: Iterable[Stage]) -> bool:
+    return all(stage.name() in built_in() for stage in members)
 
 
 def define(target: str, folder: Path) -> str:

@@ -20,7 +20,7 @@ from torchse.engine.graphs import Function, Graphed
 from torchse.errors import UsageError, require
 from torchse.losses import Objective
 from torchse.models import checkpoint
-from torchse.models.registry import built_in
+from torchse.models.registry import are_built_in
 from torchse.training import processes, resuming
 from torchse.training.examples import Batches, Examples
 from torchse.training.loaders import Drawn, drawn, loader_count
@@ -58,7 +58,7 @@ class Trainer:
         self.loaders = loader_count(plan, device, self.sample_rate)
         self.mixing_device = torch.device("cpu") if self.loaders else device
         self._differentiate: Function = self._gradients
-        if device.type == "cuda" and all(stage.name() in built_in() for stage in model.stages):
+        if device.type == "cuda" and are_built_in(model.stages):
             self._differentiate = Graphed(self._gradients)
 
     def run(self, training: Batches, validation: Batches) -> None:
