@@ -73,6 +73,16 @@ class CompressedSpectralLoss(SpectralLoss):
         return ((x - s).square() + phase_error).mean((1, 2))
 
 
+class LogSpectralLoss(SpectralLoss):
+    """The squared error of the log magnitudes, in nepers. It depends on the level, as above."""
+
+    FLOOR = 1e-3  # 53 dB under the mean bin of a wave whose RMS is 1
+
+    def compare(self, estimate: Spectrum, clean: Spectrum) -> Tensor:
+        ratio = (estimate.power + self.FLOOR) / (clean.power + self.FLOOR)
+        return (ratio.log() / 2).square().mean((1, 2))
+
+
 class PerceptualLoss(SpectralLoss):
     """The disturbance of PESQ's model: about `4.5 - raw PESQ`, for aligned signals.
 
@@ -215,6 +225,7 @@ class Objective(nn.Module):
     def __init__(self, sample_rate: int, weights: Mapping[str, float]) -> None:
         super().__init__()
         self.spectral = CompressedSpectralLoss(sample_rate)
+        self.log_spectral = LogSpectralLoss(sample_rate)
         self.perceptual = PerceptualLoss(sample_rate)
         self.intelligibility = IntelligibilityLoss(sample_rate)
         self.si_sdr = SISDRLoss()
@@ -234,7 +245,7 @@ class Objective(nn.Module):
         for name in self.weights:
             if name == "snr":
                 term = 10 * torch.log10((estimate - clean).square().mean(-1) + 1e-4)
-            elif name in ("spectral", "treble"):
+            elif name in ("spectral", "log_spectral", "treble"):
                 term = getattr(self, name).compare(*spectra)
             elif name == "si_sdr":
                 term = self.si_sdr(estimate, clean) * has_speech

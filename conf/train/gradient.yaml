@@ -16,7 +16,8 @@ clip_norm: 2.0
 bfloat16: null           # mixed precision; by default on the GPUs that have it
 loaders: null            # processes that mix the batches; by default the spare cores, if a GPU has 12
 freeze: []               # stages to leave as they are, by name or position
-loss: {spectral: 10.0, snr: 0.08, si_sdr: 0.0, perceptual: 0.2, intelligibility: 3.0, treble: 0.0}
+loss: {spectral: 10.0, snr: 0.08, perceptual: 0.2, intelligibility: 3.0,
+       log_spectral: 0.0, si_sdr: 0.0, treble: 0.0}
 validate_every: 500      # steps; the run can also resume from each of these
 validation_clips: 128
 validation_share: 0.05   # of the speakers and kinds of noise, unless `holdout` names them

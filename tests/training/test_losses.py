@@ -10,12 +10,19 @@ from torchse.evaluation.pairs import Pair
 from torchse.losses import (
     CompressedSpectralLoss,
     IntelligibilityLoss,
+    LogSpectralLoss,
     Objective,
     PerceptualLoss,
     SISDRLoss,
 )
 
-LOSSES = [CompressedSpectralLoss(), IntelligibilityLoss(), PerceptualLoss(), SISDRLoss()]
+LOSSES = [
+    CompressedSpectralLoss(),
+    IntelligibilityLoss(),
+    LogSpectralLoss(),
+    PerceptualLoss(),
+    SISDRLoss(),
+]
 CLEAN = torch.from_numpy(speech(4)).expand(6, -1)
 NOISY = CLEAN + torch.logspace(-2, 0.5, 6)[:, None] * torch.from_numpy(noise(4))
 
@@ -40,6 +47,10 @@ def test_gradients(kind):
     assert torch.autograd.gradcheck(
         lambda x: loss(x, clean), estimate.requires_grad_(), eps=1e-8, fast_mode=True
     )
+
+
+def test_log_spectral_is_the_square_of_a_gain_in_nepers():
+    assert LogSpectralLoss()(100 * np.e**2 * NOISY, 100 * NOISY) == pytest.approx(4, abs=0.02)
 
 
 def test_compressed_spectral_is_its_formula():

@@ -44,6 +44,7 @@ POSITIVE |= {"validation_clips", "validation_share", "count", "frames_each"}
 @dataclass
 class LossWeights:
     spectral: float
+    log_spectral: float
     snr: float
     si_sdr: float
     perceptual: float
