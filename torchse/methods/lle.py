@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 SEARCH_BLOCK = 2**20  # distances held at once on a CPU; 64 times as many on a GPU
+LEAST_ROWS = 128  # fewer would spend the time on reading the exemplars
 LEAST_LOADING = 1e-4  # for a query that lies on its neighbours
 
 
 @torch.no_grad()
 def nearest(queries: Tensor, exemplars: Tensor, count: int) -> Tensor:
     """The indices of each query's nearest exemplars, `(query, count)`, found in blocks."""
-    rows = max(1, SEARCH_BLOCK * (1 if queries.is_cpu else 64) // len(exemplars))
+    rows = max(LEAST_ROWS, SEARCH_BLOCK * (1 if queries.is_cpu else 64) // len(exemplars))
     closeness = exemplars.square().sum(1) / -2
     blocks = (torch.addmm(closeness, block, exemplars.T) for block in queries.split(rows))
     return torch.cat([scores.topk(count, sorted=False).indices for scores in blocks])

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,18 @@ def load(model: str | Path | nn.Module = "default", /, **settings: Any) -> Enhan
     cascade = describe(model)
     if settings:
         cascade.change(settings)
+    return build(cascade)
+
+
+def load_untuned(model: str, settings: Mapping[str, Any], stages: Iterable[int]) -> Enhancer:
+    """With the tunable settings of the stages at these positions back at their defaults, unless
+    the user or a YAML file gives them. What a checkpoint holds was tuned for its old weights."""
+    cascade = describe(model)
+    cascade.change(settings)
+    for entry in (cascade.entries[index] for index in stages):
+        declared = registry.settings_of(entry.name).items()
+        defaults = {name: setting.default for name, setting in declared if setting.is_tunable}
+        entry.settings = defaults | entry.settings
     return build(cascade)
 
 

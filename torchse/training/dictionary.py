@@ -17,7 +17,7 @@ from torchse.errors import require
 from torchse.methods.nmf import DATA_FLOOR, FLOOR, NMF, Factors, Slopes, divergence, normalised
 from torchse.methods.noise import above_rumble
 from torchse.models import checkpoint
-from torchse.models.loading import load
+from torchse.models.loading import load, load_untuned
 from torchse.stages.shared.dictionaries import DictionaryStage
 from torchse.training.corpus import Corpus
 from torchse.training.plans import DictionaryPlan
@@ -37,7 +37,7 @@ def train_dictionaries(
         bool(given) and given.keys() <= {"speech", "noise"},
         "dictionaries are learnt from --speech, --noise or both; for pairs, add train=finetune",
     )
-    model = load(name, **{**_for_new_atoms(load(name, **settings), given), **settings})
+    model = _for_new_atoms(name, settings, given)
     stages = [stage for stage in model.stages if isinstance(stage, DictionaryStage)]
     require(bool(stages), "the model has no dictionaries")
     with SummaryWriter(run.out / "logs") as board:
@@ -54,17 +54,18 @@ def train_dictionaries(
     checkpoint.save(model, run.out)
 
 
-def _for_new_atoms(model: Enhancer, sources: Collection[str]) -> dict[str, Any]:
+def _for_new_atoms(name: str, settings: Mapping[str, Any], sources: Collection[str]) -> Enhancer:
     """Settings that were tuned together with the old dictionaries don't suit the new ones."""
-    settings: dict[str, Any] = {}
-    for index, stage in enumerate(model.stages):
+    tuned = []
+    ties = {}
+    for index, stage in enumerate(load(name, **settings).stages):
         if not isinstance(stage, DictionaryStage):
             continue
         if "speech" in sources and any(readout.any() for readout in stage.log_readout.values()):
-            settings |= {f"{index}.{name}": stage.fields[name].default for name in stage.tunables()}
+            tuned.append(index)
         if "noise" in sources:
-            settings[f"{index}.tie"] = KNOWN_NOISE_TIE
-    return settings
+            ties[f"{index}.tie"] = KNOWN_NOISE_TIE
+    return load_untuned(name, {**ties, **settings}, tuned)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from torchse.dsp.stft import analyse
 from torchse.errors import require
 from torchse.methods.lle import nearest
 from torchse.models import checkpoint
-from torchse.models.loading import load
+from torchse.models.loading import load, load_untuned
 from torchse.stages.shared.exemplars import ExemplarStage
 from torchse.training.examples import Batches, Examples
 from torchse.training.plans import ExemplarPlan
@@ -24,9 +24,10 @@ from torchse.training.sources import batches_for
 
 def train_exemplars(name: str, settings: Mapping[str, Any], plan: ExemplarPlan, run: Run) -> None:
     run.sources.require_mixtures()
-    stages = list(load(name, **settings).stages)
-    found = [index for index, stage in enumerate(stages) if isinstance(stage, ExemplarStage)]
+    old = load(name, **settings).stages
+    found = [index for index, stage in enumerate(old) if isinstance(stage, ExemplarStage)]
     require(bool(found), "the model has no LLE post-filter")
+    stages = list(load_untuned(name, settings, found[:1]).stages)
     front_end = list(load(plan.front_end).stages) if plan.front_end else stages[: found[0]]
     model = Enhancer([*front_end, *stages[found[0] :]]).to(run.device).eval()
     require(not model.is_array, "exemplars are collected after single-channel stages")

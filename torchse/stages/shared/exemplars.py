@@ -3,6 +3,8 @@
 A frame is written as a weighted sum of its nearest source exemplars, and the same weights are
 applied to the paired target exemplars. Features are log levels in bands, with their steps from the
 frame before; detail within a band comes from the front-end.
+
+The paper's form has a band for each bin, no limit of depth, and a `residual` of 0.
 """
 
 import torch
@@ -18,7 +20,7 @@ from torchse.errors import require
 from torchse.methods.lle import embedding_weights, nearest
 from torchse.stages.shared.features import POWER_FLOOR
 
-DEPTH = 1e-2  # no feature lies more than 20 dB under the noisy power
+BLOCK = 2**22  # values of the neighbourhoods that are held at once
 MOST_CORRECTION = 5  # nepers
 TINY = 1e-12  # under the powers in a ratio
 
@@ -30,6 +32,9 @@ class ExemplarStage(Stage):
 
     exemplars: int = setting(0, "how many there are; `torchse train` sets this", 0, 2**24)
     bands: int = setting(48, "of the features, on the mel scale", 2, 4096)
+    depth_db: float = setting(
+        20.0, "how far under the input a feature can lie", 0, 200, is_late=True
+    )
     neighbours: int = setting(16, "K, the exemplars that make up each frame", 1, 1024)
     ridge: Tunable = setting(3.0, "r, which evens out their weights", 1e-4, 1000)
     continuity: Tunable = setting(0.5, "the weight of the predicted steps between frames", 0, 100)
@@ -63,7 +68,7 @@ class ExemplarStage(Stage):
         """`(batch, frame, 2 * bands)`: log magnitudes, then their steps from the frame before."""
         own = self.filterbank.average(power(spectrum)) + POWER_FLOOR
         mixed = self.filterbank.average(power(noisy)) + POWER_FLOOR
-        level = (own + DEPTH * mixed).log() / 2 - self.origin(mixed.log() / 2)
+        level = (own + 10 ** (-self.depth_db / 10) * mixed).log() / 2 - self.origin(mixed.log() / 2)
         return torch.cat([level, level.diff(dim=1, prepend=level[:, :1])], -1)
 
     @full_precision
@@ -81,10 +86,13 @@ class ExemplarStage(Stage):
         return estimate * torch.minimum(gain, most.clamp_min(1))  # never louder than the input
 
     def _predict(self, queries: Tensor) -> Tensor:
+        chosen = nearest(queries, self.get_buffer("sources"), min(self.neighbours, self.exemplars))
+        rows = max(1, BLOCK * (1 if queries.is_cpu else 64) // (chosen.shape[1] * queries.shape[1]))
+        return torch.cat(list(map(self._embed, queries.split(rows), chosen.split(rows))))
+
+    def _embed(self, queries: Tensor, chosen: Tensor) -> Tensor:
         """`Σ w_k target_k`, plus some of the query's own `x - Σ w_k source_k`."""
-        sources = self.get_buffer("sources")
-        chosen = nearest(queries, sources, min(self.neighbours, self.exemplars))
-        neighbourhood = nn.functional.embedding(chosen, sources)
+        neighbourhood = nn.functional.embedding(chosen, self.get_buffer("sources"))
         weights = embedding_weights(queries, neighbourhood, self.tuned("ridge"))[:, None]
         rebuilt = (weights @ neighbourhood)[:, 0]
         predicted = (weights @ nn.functional.embedding(chosen, self.log_targets))[:, 0]
