@@ -134,6 +134,9 @@ def test_gradients_match_finite_differences(model):
     if model.stages[0].name() == "dfrls":
         pytest.skip("its gradient holds the filters constant: see test_dfrls.py")
     model = copy.deepcopy(model).double()
+    for stage in model.stages:
+        for name in stage.tunables():  # room for a step up
+            getattr(stage, name).data.clamp_(max=stage.fields[name].highest - 1e-6)
     wave = torch.from_numpy(mixture(model, 1.2)[None, ..., 6000:]).double().requires_grad_()
     clean = torch.from_numpy(speech(1.2)[None, 6000:])
     generator = torch.Generator().manual_seed(0)

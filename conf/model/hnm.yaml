@@ -1,6 +1,6 @@
 description: "voiced speech, by restoring its harmonics, with no training"
 channels: any
 paper: Shanthini et al. 2016
-stages:
-  - {stage: wiener, smoothing: 0.995, floor_db: -29.0}
+stages:  # tuned by the recipe shipped_harmonics
+  - {stage: wiener, noise_scale: 1.97, smoothing: 0.834, spread: 0.249, floor_db: -25.9}
   - hnm

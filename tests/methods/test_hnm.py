@@ -96,6 +96,20 @@ def test_a_weakened_harmonic_is_restored_and_the_gaps_stay_low():
     assert gain[40] > 0.7 and gain[44] < 0.5
 
 
+def test_the_synthesising_stage_returns_its_model_and_not_the_input():
+    burst = torch.tensor(TIME < 0.3)
+    tone = 10 * harmonic(250, range(1, 12)) * burst
+    clean, noisy = (
+        stft(wave, root_hann(512, wave), 256)
+        for wave in (tone, tone + 0.1 * torch.from_numpy(noise(1)))
+    )
+    noisy[..., 38:43] = 0  # no mask could bring the fifth harmonic back
+    for name, is_back in (("hnm", False), ("hnm_paper", True)):
+        result = torchse.load(name).stages[1](noisy, clean, torch.ones(1, 64, 1)).detach()
+        error = power(result - clean)[0, 3:16, 38:43].sum() / power(clean)[0, 3:16, 38:43].sum()
+        assert (error < 0.5) == is_back
+
+
 def kalman_and_rts(observed, precision, coupling, drift):
     means, variances = [observed[0]], [1 / precision[0]]
     for t in range(1, len(observed)):

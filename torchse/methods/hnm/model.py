@@ -38,6 +38,43 @@ def voiced_share(hertz: Tensor, voicing: Tensor, voiced_limit: Tensor) -> Tensor
     return voicing * torch.sigmoid((voiced_limit - hertz) / EDGE_HZ)
 
 
+class Parts(NamedTuple):
+    """A spectrum as its voiced harmonics, `comb.spectrum(amplitudes * share)`, and the rest."""
+
+    pitch: Tensor
+    voicing: Tensor
+    voiced_limit: Tensor
+    comb: Comb
+    amplitudes: Tensor  # complex, (batch, frame, harmonic)
+    share: Tensor  # how voiced each harmonic is
+    rest: Tensor  # (batch, frame, bin)
+
+
+def decompose(
+    wave: Tensor,
+    spectrum: Tensor,
+    valid: Tensor,
+    tracker: PitchTracker,
+    threshold: Tensor | float = VOICED_SALIENCE,
+    slope: float = VOICING_SLOPE,
+) -> Parts:
+    """The analysis of a wave whose RMS is about 1, and whose spectrum this is."""
+    pitch, salience = tracker(wave, valid)
+    voicing = torch.sigmoid(slope * (salience - threshold)) * valid
+    comb = Comb(pitch, tracker.framing)
+    amplitudes = comb.fit(spectrum)
+    limit = comb.voiced_limit(amplitudes, power(spectrum), valid)
+    share = voiced_share(comb.hertz, voicing, limit)
+    rest = spectrum - comb.spectrum(amplitudes * share)
+    return Parts(pitch, voicing, limit, comb, amplitudes, share, rest)
+
+
+def under_envelope(source: Tensor, wanted: Tensor, bands: Bands) -> Tensor:
+    """A spectrum with the `wanted` power in each band, and the source's detail."""
+    own = bands.average(power(source)) + 1e-6 * wanted + 1e-20
+    return source * bands.interpolate((wanted / own + 1e-30).sqrt())
+
+
 class Analysis(nn.Module):
     """A wave, `(batch, time)`, to its `Parameters`."""
 
@@ -57,12 +94,7 @@ class Analysis(nn.Module):
         wave = wave / level.clamp_min(1e-15)
         spectrum = stft(wave, root_hann(n_fft, wave), hop)
         valid = valid_frames(lengths, spectrum, hop)
-        pitch, salience = self.tracker(wave, valid)
-        voicing = torch.sigmoid(VOICING_SLOPE * (salience - VOICED_SALIENCE))
-        comb = Comb(pitch, self.framing)
-        fitted = comb.fit(spectrum)
-        limit = comb.voiced_limit(fitted, power(spectrum), valid)
-        rest = spectrum - comb.spectrum(fitted * voiced_share(comb.hertz, voicing, limit))
+        pitch, voicing, limit, _, fitted, _, rest = decompose(wave, spectrum, valid, self.tracker)
         noise = (self.bands.average(power(rest)) * (2 / n_fft) + POWER_FLOOR).sqrt()
         amplitudes = (power(fitted) + 1e-16).sqrt()
         scale = level[..., None] * valid
@@ -101,9 +133,7 @@ class Synthesis(nn.Module):
             # own band levels keeps its chance swells out of the envelope.
             shaped = stft(hiss, window, hop)
             shaped = shaped - comb.spectrum(comb.fit(shaped) * share)
-            own = self.bands.average(power(shaped)) + 1e-6 * wanted + 1e-20
-            shaped = shaped * self.bands.interpolate((wanted / own + 1e-30).sqrt())
-            hiss = istft(shaped, window, hop, covered)
+            hiss = istft(under_envelope(shaped, wanted, self.bands), window, hop, covered)
         return (istft(harmonics, window, hop, covered) + hiss)[:, :samples]
 
 
