@@ -49,6 +49,11 @@ class Format(NamedTuple):
         return "float32", None, 1.0
 
 
+def is_deep(encoding: str) -> bool:
+    """Whether its samples have more than 16 bits."""
+    return encoding.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
+
+
 def output_format(source: Reader, extension: str | None, shape: Shape) -> Format:
     """The source's own format or, with an extension, that one at no less precision if it can."""
     rate, channels, samples = shape
@@ -60,8 +65,7 @@ def output_format(source: Reader, extension: str | None, shape: Shape) -> Format
         encoding = LOSSY[extension]
     else:
         container = CONTAINERS[extension]
-        is_deep = source.encoding.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
-        encoding = "PCM_24" if is_deep else "PCM_16"
+        encoding = "PCM_24" if is_deep(source.encoding) else "PCM_16"
         if source.encoding in LOSSLESS and soundfile.check_format(container, source.encoding):
             encoding = source.encoding
     is_too_fast = container == "FLAC" and rate > FLAC_RATE

@@ -8,6 +8,7 @@ import numpy as np
 
 from torchse.audio.converting import Converter
 from torchse.audio.reading import Reader
+from torchse.audio.writing import is_deep
 from torchse.core.enhancer import Enhancer
 from torchse.engine.batches import Form
 from torchse.engine.compute import Engine, traits_of
@@ -41,7 +42,7 @@ def enhance_pipe(
         audio = Converter(reader, treatment.rate or reader.rate, None, None)
         beginning = audio.read(audio.rate)
         form = Form(audio.rate, audio.channels, beginning.dtype.name, "int16", 16, 1.0)
-        if reader.encoding.endswith(("24", "32", "FLOAT", "DOUBLE")):
+        if is_deep(reader.encoding):
             form = form._replace(target="float32", bits=None, ceiling=None)
         form = form._replace(is_mono=treatment.is_mono)
         batches = window_batches(None, Stream(beginning, audio.read), form, traits)
