@@ -30,7 +30,7 @@ def harmonic(folder: Path) -> Rows:
     clips = (np.stack([audio(6) for _ in range(24)]) * 2**15).astype(np.int16)
     with on_cores(1):
         peer = timed(lambda: [logmmse.logmmse(clip, RATE) for clip in clips], 3)
-        for model in ("hnm", "enmf_hnm", "scrnmf", "ddae_ldc"):
+        for model in ("hnm", "hnm_paper", "enmf_hnm", "scrnmf", "ddae_ldc"):
             ours = timed(lambda model=model: torchse.enhance(clips, RATE, model, device="cpu"), 3)
             yield race(f"`{model}`, 24 6 s clips in memory, 1 core, against logmmse", ours, peer)
 
@@ -97,7 +97,8 @@ def pmwf(folder: Path) -> Rows:
         yield "left out: torchaudio doesn't load beside this PyTorch", "", "", ""
         return
     keep_some_freed_memory()
-    wave, model = torch.from_numpy(microphones(20, 4)), torchse.load("pmwf")
+    wave = torch.from_numpy(microphones(20, 4))
+    models = {name: torchse.load(name) for name in ("pmwf", "pmwf_paper", "array")}
     frames = analyse(wave, Framing()).mT.split(1, -1)
     masks = torch.rand(len(frames), 257, 1)
 
@@ -110,12 +111,10 @@ def pmwf(folder: Path) -> Rows:
     for cores in sorted({1, usable_cores()}):
         with on_cores(cores), torch.no_grad():
             peers.append(timed(online, 2))
-            ours = timed(lambda: model(wave[None]), 5)
-        yield race(
-            f"`pmwf`, 4 channels, 20 s, cores: {cores}, against torchaudio's online MVDR",
-            ours,
-            min(peers),
-        )
+            ours = {name: timed(lambda m=m: m(wave[None]), 5) for name, m in models.items()}
+        for name, seconds in ours.items():
+            work = f"`{name}`, 4 channels, 20 s, cores: {cores}, against torchaudio's online MVDR"
+            yield race(work, seconds, min(peers))
 
 
 def dfrls(folder: Path) -> Rows:

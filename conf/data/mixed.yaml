@@ -8,7 +8,7 @@ noise_speeds: [0.667, 0.833, 1.0, 1.0, 1.0, 1.167, 1.333, 1.5]
 speech_eq_db: 3.5        # spread of the random tilt and ripples
 noise_eq_db: 7.0
 direct_db: [-12, 15]     # the direct sound over the reverberation, where there is any
-microphones: 4           # for array models
+microphones: 4           # for array models: each batch has from 2 to this many
 treble_db: 14.0          # the most that the speech is lifted above 4 to 7 kHz
 low_cut_hz: 50.0         # takes the corpus's own rumble out of the speech, or it would be kept
 favour: []               # folders to draw more often, as in [["studio_*", 3], [street, 2]]

@@ -119,7 +119,8 @@ def test_dfrls_gives_both_signals_and_starts_a_cascade(cli, tmp_path):
 
 @pytest.mark.extras
 @pytest.mark.parametrize(
-    ("name", "settings"), [("pmwf", {}), ("dfrls", {"taps": 10}), ("dfrls", {"taps": 256})]
+    ("name", "settings"),
+    [("pmwf", {}), ("pmwf_paper", {}), ("dfrls", {"taps": 10}), ("dfrls", {"taps": 256})],
 )
 def test_an_hour_with_silences_and_level_jumps(name, settings):
     rate = 8000 if settings.get("taps") == 256 else 16000

@@ -11,11 +11,11 @@ from torchse.dsp.scan import linear_scan
 from torchse.evaluation.metrics import si_sdr
 from torchse.evaluation.pairs import Pair
 from torchse.experiments.rooms import filter_scores
-from torchse.methods.covariance import block_updates, covariances, to_blocks
-from torchse.methods.pmwf import beamformer, presence_odds, speech_covariance
+from torchse.methods.covariance import block_updates, covariances, quadratic_form, to_blocks
+from torchse.methods.pmwf import beamformer, presence_odds, rank_one_beamformer, speech_covariance
 from torchse.models import checkpoint
 
-FILTERS = {"mvdr": {}, "mcwf": {}, "pmwf": {}, "pmwf_guided": {}}
+FILTERS = {"mvdr": {}, "mcwf": {}, "pmwf": {}, "pmwf_guided": {}, "array": {}}
 
 
 def normal(*shape, seed=0, dtype=torch.complex128):
@@ -55,6 +55,12 @@ def test_batched_inverses_match_the_slides_rank_one_update(channels, seed):
         torch.testing.assert_close(ours[frame], inverse)
 
 
+def test_the_quadratic_form_of_blocks():
+    y, matrix = normal(1, 3, 7, 2), positive(3, 1)
+    ours = quadratic_form(to_blocks(y, 4), matrix, y[:, 0])
+    torch.testing.assert_close(ours, torch.einsum("bitf,ij,bjtf->btf", y.conj(), matrix, y).real)
+
+
 def test_covariances_go_on_from_their_state():
     blocks = to_blocks(normal(1, 3, 40, 2), 4)
     weights = to_blocks(normal(1, 1, 40, 2, dtype=torch.float64).sigmoid(), 4)
@@ -79,9 +85,11 @@ def test_for_rank_one_speech_these_are_the_slides_equations(channels, beta, focu
     torch.testing.assert_close(
         weights * xi / (beta + xi), (ratio - torch.eye(channels))[:, :1] / (beta + xi)
     )
+    torch.testing.assert_close(rank_one_beamformer(speech, noise), weights)
     output_snr = (weights.mH @ y).abs() ** 2 / (weights.mH @ noise @ weights).real
     torch.testing.assert_close(
-        presence_odds(output_snr, xi).sigmoid(), 1 / (1 + (1 + xi) * torch.exp(-gamma / (1 + xi)))
+        presence_odds(output_snr, xi, 0.75).sigmoid(),
+        1 / (1 + 3 * (1 + xi) * torch.exp(-gamma / (1 + xi))),
     )
 
 
@@ -141,14 +149,23 @@ def test_fewer_frames_than_microphones(samples):
     )
 
 
-def test_the_images_add_up_to_the_output():
+@pytest.mark.parametrize("name", ["pmwf", "pmwf_paper"])
+def test_the_images_add_up_to_the_output(name):
     image, hiss = (arriving(x, np.array([0, d])) for x, d in ((speech(3), 1e-4), (noise(3), -2e-4)))
-    scores = filter_scores(torchse.load("pmwf"), image, hiss)
-    error = np.mean((torchse.enhance(image + hiss, 16000, "pmwf") - image[0]) ** 2)
+    scores = filter_scores(torchse.load(name), image, hiss)
+    error = np.mean((torchse.enhance(image + hiss, 16000, name) - image[0]) ** 2)
     parts = np.var(image[0]) * 10 ** (scores["distortion"] / 10) + np.var(hiss[0]) / 10 ** (
         scores["noise_reduction"] / 10
     )
     assert parts == pytest.approx(error, rel=0.25)
+
+
+def test_without_pooling_the_slides_presence_gates_the_noise_covariance():
+    audio = two_microphones(speech(3), noise(3))
+    low, high = (
+        torchse.enhance(audio, 16000, "mcwf", pooled=False, absence=q) for q in (0.001, 0.999)
+    )
+    assert snr(low, high) < 40
 
 
 def test_the_post_filter_changes_the_guided_output_and_keeps_the_speech():

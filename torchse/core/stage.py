@@ -186,3 +186,7 @@ class ArrayStage(Stage):
     reference: int = setting(
         0, "the microphone, from 0, whose view of the speech is wanted", 0, 255
     )
+
+    def forward(self, microphones: Tensor, estimate: Tensor, lengths: Tensor, /) -> Tensor:
+        """One with a state defines only `resume`."""
+        return self.resume(microphones, estimate, lengths, {}, microphones.shape[-1])[0]

@@ -23,6 +23,12 @@ class Framing:
         require(fits, "n_fft must be even, at least twice the hop, and at most 65536")
 
     @classmethod
+    def lasting(cls, seconds: float, sample_rate: int) -> "Framing":
+        """Frames of about this length, which overlap by half."""
+        hop = max(1, round(seconds * sample_rate / 2))
+        return cls(sample_rate, 2 * hop, hop)
+
+    @classmethod
     def at(cls, sample_rate: int) -> "Framing":
         """Frames of about 32 ms, so with bins about 31 Hz apart, of a length that is quick."""
         hop = _quick_length(USUAL_HOP_SECONDS * sample_rate)

@@ -82,3 +82,14 @@ def smooth_bins(values: Tensor, side: Tensor | float) -> Tensor:
     """Give each of a bin's two neighbours the weight `side`."""
     padded = torch.cat([values[..., :1], values, values[..., -1:]], -1)
     return torch.lerp(values, (padded[..., :-2] + padded[..., 2:]) * 0.5, 2 * side)
+
+
+def band_mean(values: Tensor, reach: int) -> Tensor:
+    """The mean over the bins within `reach` of each."""
+    bins = torch.arange(values.shape[-1], device=values.device)
+    low = (bins - reach).clamp_min(0)
+    high = (bins + reach + 1).clamp_max(len(bins))
+    sums = pad(values.cumsum(-1, dtype=torch.float64), (1, 0))
+    return (sums.index_select(-1, high) - sums.index_select(-1, low)).to(values.dtype) / (
+        high - low
+    )

@@ -25,11 +25,28 @@ def to_blocks(values: Tensor, size: int) -> Tensor:
 
 def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
     """`wᴴy` for each block's `(channel, 1)` weights, with the shape and type of `like`."""
-    real = weights.real.mT
-    imag = weights.imag.mT
-    rows = torch.cat([torch.cat([real, imag], -1), torch.cat([-imag, real], -1)], -2)
-    parts = (rows @ blocks).to(like.real.dtype).permute(3, 0, 1, 4, 2).contiguous()
-    return torch.complex(*parts).flatten(1, 2)[:, : like.shape[1]]
+    parts = _by_frame(_real_form(weights.mH) @ blocks, like)
+    return torch.complex(*parts)
+
+
+def quadratic_form(blocks: Tensor, matrices: Tensor, like: Tensor) -> Tensor:
+    """`yᴴ A y` for each block's positive `(channel, channel)` matrix, in the shape of `like`."""
+    return _by_frame((blocks * (_real_form(matrices) @ blocks)).sum(-2, keepdim=True), like)[
+        0
+    ].relu()
+
+
+def _real_form(matrices: Tensor) -> Tensor:
+    """The real matrices that do to the parts what these do to complex vectors."""
+    real = matrices.real
+    imag = matrices.imag
+    return torch.cat([torch.cat([real, -imag], -1), torch.cat([imag, real], -1)], -2)
+
+
+def _by_frame(blocks: Tensor, like: Tensor) -> Tensor:
+    """`(part, batch, frame, bin)`."""
+    parts = blocks.to(like.real.dtype).permute(3, 0, 1, 4, 2).contiguous()
+    return parts.flatten(2, 3)[:, :, : like.shape[1]]
 
 
 def block_updates(blocks: Tensor, weights: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -63,3 +80,20 @@ def covariances(
     total = forwards + backwards
     mixed = total[..., :-1] / (total[..., -1:] + 1e-30)
     return torch.view_as_complex(mixed.reshape(*mean.shape, 2)), forwards
+
+
+class Averager:
+    """Covariances that go on from an earlier window's state, and that leave one for the next."""
+
+    def __init__(self, smoothing: float, earlier: dict[str, Tensor], handed_over: int) -> None:
+        self.smoothing = smoothing
+        self.earlier = earlier
+        self.handed_over = max(handed_over, 1)  # blocks before the next window
+        self.state: dict[str, Tensor] = {}
+
+    def __call__(self, name: str, blocks: Tensor, weights: Tensor) -> Tensor:
+        """With each frame and bin counting by its weight."""
+        weights = to_blocks(weights[:, None], blocks.shape[-1])
+        result, states = covariances(blocks, weights, self.smoothing, self.earlier.get(name))
+        self.state[name] = states[:, min(self.handed_over, blocks.shape[1]) - 1].clone()
+        return result

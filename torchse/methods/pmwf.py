@@ -8,6 +8,8 @@ covariance has rank 1, that is their `h = (Φvv⁻¹ Φyy - I) e / (β + ξ)`. T
 mixture `Φyy`, the noise `Φvv` and the speech `Φxx` are `(..., channel, channel)`.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -41,12 +43,37 @@ def beamformer(speech: Tensor, noise: Tensor, focus: Tensor | float, floor: floa
     return weights / (floor + (1 - floor) * passed)
 
 
-def presence_odds(snr: Tensor, prior_snr: Tensor) -> Tensor:
-    """The log likelihood ratio of speech, `γ / (1 + ξ) - log(1 + ξ)`.
+def rank_one_beamformer(speech: Tensor, noise: Tensor) -> Tensor:
+    """The slides' MVDR filter, `Φvv⁻¹ Φxx e / ξ` with `ξ = tr(Φvv⁻¹ Φxx)`."""
+    ratio = torch.linalg.solve_ex(noise, speech)[0]
+    return ratio[..., :1] / ratio.diagonal(dim1=-2, dim2=-1).real.sum(-1)[..., None, None]
+
+
+def presence_odds(snr: Tensor, prior_snr: Tensor, absence: float) -> Tensor:
+    """The log odds of speech, `γ / (1 + ξ) - log(1 + ξ) - log(q / (1 - q))`.
 
     For a rank of 1, `γ = yᴴ Φvv⁻¹ Φxx Φvv⁻¹ y` is `ξ` times the SNR at the beamformer's output.
     """
-    return snr * prior_snr / (1 + prior_snr) - prior_snr.log1p()
+    evidence = snr * prior_snr / (1 + prior_snr) - prior_snr.log1p()
+    return evidence - math.log(absence / (1 - absence))
+
+
+def presence_gains(
+    prior_snr: Tensor,
+    presence: Tensor,
+    beta: Tensor | float,
+    alpha_beta: Tensor | float,
+    floor_db: Tensor | float | None,
+) -> tuple[Tensor, Tensor | None]:
+    """The gains on the beamformer's output, and on the reference microphone.
+
+    The first is `ξ / (β + ξ)`, with `β = β₀ / (α_β + (1 - α_β) β₀ p)`. With a floor, the MMSE
+    output is `p` times that, plus the reference at `(1 - p) G_min`.
+    """
+    gain = prior_snr / (beta / (alpha_beta + (1 - alpha_beta) * beta * presence) + prior_snr)
+    if floor_db is None:
+        return gain, None
+    return presence * gain, (1 - presence) * 10 ** (floor_db / 20)
 
 
 def residual_power(weights: Tensor, noise: Tensor) -> Tensor:

@@ -39,9 +39,6 @@ class DFRLS(ArrayStage):
     def output_channels(self) -> int:
         return 2 if self.both else 1
 
-    def forward(self, microphones: Tensor, estimate: Tensor, lengths: Tensor) -> Tensor:
-        return self.resume(microphones, estimate, lengths, {}, microphones.shape[-1])[0]
-
     @full_precision
     def resume(
         self, microphones: Tensor, estimate: Tensor, lengths: Tensor, state: State, step: int

@@ -4,24 +4,18 @@ Each function takes whole batches and works on one row. Taps run from the oldest
 newest. `outputs` starts with `taps` samples of history, so it is also the filters' delay line.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
-import numba
 from numba.extending import register_jitable
-from torch import Tensor
+
+from torchse.methods.compiled import ARITHMETIC, kernel
 
 # The rows of one filter's state, and the entries of its last row.
 FILTER, FORWARD, BACKWARD, GAIN, SCALARS = range(5)
 FORWARD_ENERGY, BACKWARD_ENERGY, LIKELIHOOD, AGE, POWER, USUAL_POWER = range(6)
 
 # Without reference counts (`_nrt`), taking a view of an array is free.
-OPTIONS: dict[str, Any] = {
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
-    "error_model": "numpy",
-    "_nrt": False,
-}
+OPTIONS = ARITHMETIC | {"_nrt": False}
 CAUTION = 30.0  # a start counts as this many samples for each tap
 POWER_RATE = 0.02  # of the outputs' short-term powers, per sample
 JUMP = 100.0  # over the usual power: what was heard before is then no guide to the step size
@@ -93,6 +87,7 @@ def _nlms(state: Any, signal: Any, now: int, taps: int, level: float) -> float:
     return 1 / energy
 
 
+@kernel(OPTIONS)
 def adapt(
     row: int,
     microphones: Any,
@@ -168,6 +163,7 @@ def adapt(
                 mine[FILTER, tap] += change * mine[GAIN, tap]
 
 
+@kernel(OPTIONS)
 def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
     """Turn gradients of the outputs into those of the inputs, for filters held as they were."""
     filters = trajectory[row]
@@ -183,21 +179,3 @@ def pull_back(row: int, trajectory: Any, gradients: Any) -> None:
         for lag in range(1, taps if now >= taps else now + 1):
             grad[1, now - lag] -= filters[now, 0, taps - 1 - lag] * grad[0, now]
             grad[0, now - lag] -= filters[now, 1, taps - 1 - lag] * grad[1, now]
-
-
-@functools.cache
-def _for_cpu(function: Callable[..., None]) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
-    except RuntimeError:  # there is no folder to keep it in, as in a read-only container
-        return numba.njit(nogil=True, **OPTIONS)(function)
-
-
-def launch(function: Callable[..., None], tensors: list[Tensor], *numbers: Any) -> None:
-    """Run a function on every row, in place. A GPU is far slower at a recursion over samples."""
-    copies = [tensor.cpu() for tensor in tensors]
-    for row in range(len(tensors[0])):
-        _for_cpu(function)(row, *(copy.numpy() for copy in copies), *numbers)
-    for tensor, copy in zip(tensors, copies, strict=True):
-        if copy is not tensor:
-            tensor.copy_(copy)

@@ -37,7 +37,7 @@ def cancel(
     trajectory = state.new_zeros(batch, samples * keep_trajectory, 2, taps)
     inputs = [microphones.double(), lengths.long().clamp(0, samples), levels.double()]
     tensors = [*(tensor.detach().contiguous() for tensor in inputs), state, outputs, trajectory]
-    kernels.launch(kernels.adapt, tensors, forgetting, step, is_nlms)
+    kernels.adapt(tensors, forgetting, step, is_nlms)
     state[:, :, -1, :taps] = outputs[..., samples:]
     return outputs[..., taps:].to(microphones.dtype, copy=True), state, trajectory
 
@@ -55,7 +55,7 @@ def _pull_back(gradient: Tensor, trajectory: Tensor) -> Tensor:
     from torchse.methods.dfrls import kernels
 
     result = gradient.to(torch.float64, memory_format=torch.contiguous_format, copy=True)
-    kernels.launch(kernels.pull_back, [trajectory.detach(), result])
+    kernels.pull_back([trajectory.detach(), result])
     return result.to(gradient.dtype)
 
 

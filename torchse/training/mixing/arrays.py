@@ -1,22 +1,37 @@
-"""Training examples for array models: single-channel mixtures, placed in a simple room."""
+"""Training examples for array models: single-channel mixtures, placed in a statistical room."""
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.nn.functional import interpolate
 
+from torchse.dsp.fields import SOUND_SPEED, diffuse_mixing, plane_wave
 from torchse.dsp.masked import rms
 from torchse.training.examples import Examples
-from torchse.training.mixing.canvas import level
+from torchse.training.mixing.canvas import level, log_uniform, unit
 from torchse.training.mixing.mixer import Mixer
 
-LONGEST_DELAY = 0.0005  # s between microphones: an array 17 cm across
+RADIUS = 0.015, 0.25  # m
+COARSE_BINS = 513  # at which a diffuse field's mixing is computed
+PLACES = 8  # along a walk
+WALK = 0.3, 2.5  # m
+DISTANCE = 2.0  # m to a talker, which says how far a walk turns the direction
+MOST_SOURCES = 3
+SENSOR_DB = -55, -15  # each microphone's own noise, against the room's
+GAIN_SPREAD_DB = 1.5
+# The shares of examples in which:
+WALKING = 0.25  # the talker moves
+SEATS = 0.15  # the voice comes from another place for a part of the time
+DIFFUSE = 0.25  # all the noise comes from all sides
+PARTLY_DIFFUSE = 0.3  # some of the noise does, of the other examples
+FAULTY = 0.06  # a microphone is dead, or repeats another
 
 
 class ArrayMixer:
     """Batches of `(batch, channel, time)` mixtures, and the speech at the reference microphone.
 
-    The speech and the noise each reach every microphone by a direct path and a diffuse tail.
+    Each batch has from 2 to `data.microphones` channels, and each example an array of its own.
     """
 
     def __init__(self, mixer: Mixer, reference: int) -> None:
@@ -25,17 +40,90 @@ class ArrayMixer:
 
     def __call__(self, size: int, rng: Generator) -> Examples:
         noisy, clean, weight = self.mixer(size, rng)
-        channels = max(self.mixer.settings.microphones, self.reference + 1)
-        speech, noise = (self._place(source, channels, rng) for source in (clean, noisy - clean))
-        return Examples(speech + noise, speech[:, self.reference], weight)
+        channels = int(rng.integers(2, self.mixer.settings.microphones + 1))
+        channels = max(channels, self.reference + 1)
+        heard = []
+        targets = []
+        for speech, noise in zip(clean, noisy - clean, strict=True):
+            room = Room(self.mixer, channels, rng)
+            image = self._at_level_of(speech, room.talker(speech))
+            mixture = image + self._at_level_of(noise, room.noise(noise))
+            heard.append(self._recorded(mixture, rng))
+            targets.append(image[self.reference])
+        return Examples(torch.stack(heard), torch.stack(targets), weight)
 
-    def _place(self, source: Tensor, channels: int, rng: Generator) -> Tensor:
-        mixer = self.mixer
-        (low, high) = self.mixer.settings.direct_db
-        rooms = [mixer.filters.room(rng.uniform(low, high), rng, channels) for _ in source]
-        delays = rng.uniform(0, LONGEST_DELAY, (len(source), channels, 1))
-        phases = torch.from_numpy(-2 * np.pi * delays).to(source) * mixer.canvas.hertz
-        images = torch.fft.irfft(
-            torch.fft.rfft(source)[:, None] * torch.stack(rooms) * torch.exp(1j * phases)
+    def _at_level_of(self, source: Tensor, image: Tensor) -> Tensor:
+        return image * (rms(source) / level(image[self.reference]))
+
+    def _recorded(self, sound: Tensor, rng: Generator) -> Tensor:
+        """By microphones whose gains differ from the reference's. One of them may be faulty."""
+        decibels = rng.normal(0, GAIN_SPREAD_DB, (len(sound), 1))
+        sound = sound * self.mixer.canvas.tensor(10 ** ((decibels - decibels[self.reference]) / 20))
+        if rng.random() < FAULTY:
+            sound[self.reference - 1] = sound[self.reference] * int(rng.integers(2))
+        return sound
+
+
+class Room:
+    """Sound reaches the array as a plane wave, and then as a diffuse tail."""
+
+    def __init__(self, mixer: Mixer, channels: int, rng: Generator) -> None:
+        self.mixer = mixer
+        self.canvas = mixer.canvas
+        self.channels = channels
+        self.rng = rng
+        extent = np.arange(3) < rng.integers(1, 4)  # a line, a plane or a volume
+        places = rng.uniform(-1, 1, (channels, 3)) * extent * log_uniform(*RADIUS, rng)
+        self.places = self.canvas.tensor(places)
+        hertz = self.canvas.hertz
+        coarse = torch.linspace(0, self.canvas.rate / 2, COARSE_BINS, device=hertz.device)
+        mixing = diffuse_mixing(self.places.double(), coarse.double()).float().movedim(0, -1)
+        self.mixing = interpolate(mixing, len(hertz), mode="linear", align_corners=True)
+
+    def talker(self, wave: Tensor) -> Tensor:
+        kind = self.rng.random()
+        if kind < WALKING:
+            return self._image(wave, np.eye(PLACES), self.rng.uniform(*WALK) / (PLACES - 1))
+        if kind < WALKING + SEATS:
+            part = self.mixer.part(self.rng)
+            return self._image(wave, np.stack([part, 1 - part]), DISTANCE)
+        return self._image(wave)
+
+    def noise(self, wave: Tensor) -> Tensor:
+        """Each source plays the wave from another point. The first plays it as it is."""
+        rng = self.rng
+        shifts = [0, *rng.integers(len(wave), size=max(self.channels, MOST_SOURCES))]
+        waves = torch.stack([wave.roll(int(shift)) for shift in shifts])
+        diffuse = torch.fft.irfft(self._diffuse(torch.fft.rfft(waves[: self.channels])))
+        if rng.random() < DIFFUSE:
+            total = diffuse
+        else:
+            total = diffuse * (rng.random() < PARTLY_DIFFUSE) * 10 ** rng.uniform(-1, 0.2)
+            for source in waves[: rng.integers(1, MOST_SOURCES + 1)]:
+                total = total + unit(self._image(source)) * rms(wave) * 10 ** rng.uniform(-0.4, 0)
+        hiss = torch.stack([self.canvas.white(rng) for _ in total])
+        return total + hiss * rms(total[0]) * 10 ** (rng.uniform(*SENSOR_DB) / 20)
+
+    def _diffuse(self, spectra: Tensor) -> Tensor:
+        return torch.complex(
+            *((self.mixing * part).sum(1) for part in (spectra.real, spectra.imag))
         )
-        return images * (rms(source) / level(images[:, self.reference]))[:, None]
+
+    def _image(self, wave: Tensor, shares: np.ndarray | None = None, stride: float = 0) -> Tensor:
+        """`shares` has a slow curve for each of the source's places, which are `stride` m apart."""
+        rng = self.rng
+        hertz = self.canvas.hertz
+        parts = [wave] if shares is None else [wave * self.canvas.curve(row) for row in shares]
+        farthest, nearest = self.mixer.settings.direct_db
+        direct_db = rng.uniform(farthest, nearest)
+        tails = self.mixer.filters.room(direct_db, rng, len(parts) * self.channels) - 1
+        likeness = torch.sinc(2 * hertz * stride / SOUND_SPEED)  # of one place's tail to the next
+        direction, heading = self.canvas.tensor(rng.normal(0, 3**-0.5, (2, 3)))
+        direct = echoes = tail = 0 * tails[: self.channels]
+        for place, (part, fresh) in enumerate(zip(parts, tails.split(self.channels), strict=True)):
+            tail = likeness * tail + (1 - likeness**2).sqrt() * fresh if place else fresh
+            towards = direction + heading * (place * stride / DISTANCE)
+            spectrum = torch.fft.rfft(part)
+            direct = direct + spectrum * plane_wave(self.places, towards, hertz)
+            echoes = echoes + spectrum * tail
+        return torch.fft.irfft(direct + self._diffuse(echoes))

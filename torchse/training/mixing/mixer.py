@@ -76,7 +76,7 @@ class Mixer:
         canvas = self.canvas
         step_db = rng.uniform(-8, 8) if rng.random() < SIMILAR_LEVELS else rng.uniform(0, s.turn_db)
         louder = 10 ** (min(step_db, s.turn_db) / 20)
-        part = self._part(rng)
+        part = self.part(rng)
         turn = canvas.curve(part)
         speech = speech * (1 - turn) * (rng.random() >= PAUSE) + other * turn * louder
         if rng.random() < GAIN_CHANGE:
@@ -84,7 +84,7 @@ class Mixer:
         near_turn = maximum_filter1d(part, 25)  # the louder voice spreads by a frame or two
         return speech, noise, canvas.curve((1 + near_turn * (louder - 1)) ** -s.turn_levelling)
 
-    def _part(self, rng: Generator) -> np.ndarray:
+    def part(self, rng: Generator) -> np.ndarray:
         """A slow curve that is 1 for the start, the end, the middle or both ends of an example."""
         start = rng.uniform(0.15, 0.85)
         end = start + rng.uniform(0.2, 1)
@@ -165,7 +165,7 @@ class Mixer:
             first[row] = canvas.tensor(rng.standard_normal(samples, np.float32))
         second = summed(self.noise, rng.random(count) < s.second_noise, -0.8, 0.4)
         for row in chosen(INTERMITTENT, count, rng):
-            second[row] *= canvas.curve(self._part(rng), samples)
+            second[row] *= canvas.curve(self.part(rng), samples)
         return unit(first) + second
 
 
