@@ -25,3 +25,8 @@ systems:
   enmf_semi_supervised: {model: enmf_speaker}
   nmf_unsupervised: {model: nmf}
   enmf_unsupervised: {model: enmf}
+
+leads:
+  - [enmf_supervised, nmf_supervised]
+  - [enmf_semi_supervised, nmf_semi_supervised]
+  - [enmf_unsupervised, nmf_unsupervised]

@@ -6,12 +6,16 @@ test: {noisy: "${noizeus}/noisy", clean: "${noizeus}/clean", metrics: [snr, pesq
 
 systems:
   wiener:
+  hnm_paper:
   hnm:
   enmf:
+  enmf_hnm_paper:
   enmf_hnm:
 
+leads: [[hnm_paper, noisy input], [enmf_hnm_paper, hnm_paper], [enmf_hnm_paper, enmf]]
+
 paper:
-  hnm:
+  hnm_paper:
     babble_0dB: {snr: 9.70, pesq: 2.40}
     babble_5dB: {snr: 9.82, pesq: 2.37}
     babble_10dB: {snr: 13.89, pesq: 2.44}
@@ -21,7 +25,7 @@ paper:
     babble_5dB: {snr: 12.17, pesq: 1.25}
     babble_10dB: {snr: 10.65, pesq: 0.75}
     babble_15dB: {snr: 18.37, pesq: 0.84}
-  enmf_hnm:
+  enmf_hnm_paper:
     babble_0dB: {snr: 13.45, pesq: 2.03}
     babble_5dB: {snr: 14.70, pesq: 2.21}
     babble_10dB: {snr: 16.26, pesq: 2.27}

@@ -32,37 +32,47 @@ mix:
     fold: ${fold}
 
 train:
-  own_ddae:   # from the shipped weights, which makes a stronger baseline than random ones
-    model: ddae
+  # Both networks start from their shipped weights, which makes stronger baselines than random ones.
+  direct: &network
+    model: ddae_paper
     from_scratch: false
     noisy: training/noisy
     clean: training/clean
-    steps: 150
+    steps: 400
     lr: 1.0e-3
     warmup_steps: 10
-    validate_every: 150
+    validate_every: 400
     validation_clips: 32
     data: {seconds: 2.0}
-  own_dl: &exemplars
+  mask: {<<: *network, model: ddae}
+
+  # The paper's post-filters: each frame is an exemplar, each bin a feature, and no residual is kept.
+  # It gives no K or ridge, so each has the best that we found for it on the training utterances.
+  direct_dl: &paper
+    <<: &examples {noisy: examples/noisy, clean: examples/clean, data: {seconds: 2.0}}
     model: ddae_dl
-    front_end: own_ddae
-    noisy: examples/noisy
-    clean: examples/clean
-    count: 4000
-    frames_each: 10
-    data: {seconds: 2.0}
-  own_ldc:
-    <<: *exemplars
-    model: ddae_ldc
-  own_ldc_tuned:   # beyond the paper: the exemplars tuned end to end, on the same 40 utterances
-    model: own_ldc
+    front_end: direct
+    weights: null
+    count: 40000
+    frames_each: 1
+    bands: 257
+    depth_db: 200.0
+    residual: 0.0
+    neighbours: 256
+    ridge: 0.1
+  direct_ldc: &ldc {<<: *paper, model: ddae_ldc, neighbours: 128, ridge: 0.5}
+  mask_dl: {<<: *paper, front_end: mask}
+  mask_ldc: {<<: *ldc, front_end: mask}
+
+  our_dl: &ours {<<: *examples, model: ddae_dl, front_end: mask, count: 4000, frames_each: 10}
+  our_ldc: {<<: *ours, model: ddae_ldc}
+  our_ldc_tuned:   # end to end, on the same 40 utterances
+    <<: *examples
+    model: our_ldc
     train: tune
     freeze: [ddae]
-    noisy: examples/noisy
-    clean: examples/clean
     steps: 120
     validation_clips: 18
-    data: {seconds: 2.0}
 
 test:
   noisy: tested/noisy
@@ -72,12 +82,25 @@ test:
   by_folder: true
 
 systems:
-  ddae: {model: own_ddae}
-  dl: {model: own_dl}
-  ldc: {model: own_ldc}
-  ldc_tuned: {model: own_ldc_tuned}
+  direct:
+  direct_dl:
+  direct_ldc:
+  mask:
+  mask_dl:
+  mask_ldc:
+  our_dl:
+  our_ldc:
+  our_ldc_tuned:
+
+leads:
+  - [direct_ldc, direct]
+  - [direct_ldc, direct_dl]
+  - [mask_ldc, mask]
+  - [mask_ldc, mask_dl]
+  - [our_ldc, mask]
+  - [our_ldc, our_dl]
 
 paper:
-  ddae: {two_talker: {pesq: 1.83, stoi: 0.82}, car: {pesq: 1.84, stoi: 0.81}}
-  dl: {two_talker: {pesq: 1.85, stoi: 0.78}, car: {pesq: 1.85, stoi: 0.77}}
-  ldc: {two_talker: {pesq: 2.10, stoi: 0.83}, car: {pesq: 2.44, stoi: 0.84}}
+  direct: {two_talker: {pesq: 1.83, stoi: 0.82}, car: {pesq: 1.84, stoi: 0.81}}
+  direct_dl: {two_talker: {pesq: 1.85, stoi: 0.78}, car: {pesq: 1.85, stoi: 0.77}}
+  direct_ldc: {two_talker: {pesq: 2.10, stoi: 0.83}, car: {pesq: 2.44, stoi: 0.84}}

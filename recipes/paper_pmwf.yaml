@@ -13,14 +13,28 @@ rooms:
   snr_db: 0.0
 
 systems:
-  mvdr:
-  mcwf:
-  pmwf_without_mmse: {model: pmwf, mmse: false}
+  paper_mvdr: {model: pmwf_paper, beta: 0.0, alpha_beta: 1.0, mmse: false}
+  paper_mcwf: {model: pmwf_paper, alpha_beta: 1.0, mmse: false}
+  paper_without_mmse: {model: pmwf_paper, mmse: false}
+  pmwf_paper:
+  # From there to ours, a change at a time
+  longer_memory: &slow {model: pmwf_paper, alpha_y: 0.997, alpha_v: 0.997}
+  longer_frames: {<<: *slow, frame_seconds: 0.128, alpha_y: 0.988, alpha_v: 0.988}
+  offline: {model: pmwf, passes: 1, pooled: false, full_rank: false}
+  full_rank: {model: pmwf, passes: 1, pooled: false}
+  pooled: {model: pmwf, passes: 1}
   pmwf:
   pmwf_guided:
+  array:
+  # Our form of the other three
+  mvdr:
+  mcwf:
+  without_mmse: {model: pmwf, mmse: false}
+
+leads: [[paper_mcwf, paper_mvdr], [paper_without_mmse, paper_mcwf], [pmwf_paper, paper_without_mmse]]
 
 notes: ["The slides give figures for the full filter only, each from one example."]
 paper:
-  pmwf:
+  pmwf_paper:
     babble: {sinr_gain: 11.85, noise_reduction: 16.12, distortion: -5.82}
     pink: {sinr_gain: 15.06, noise_reduction: 18.28, distortion: -6.49}

@@ -1,16 +1,20 @@
+import collections
 import csv
+import itertools
 import shutil
 
+import numpy as np
 import pytest
 import yaml
+from scipy import stats
 from signals import noise, save
 
 from torchse.config.composing import compose
 from torchse.system.paths import RECIPES
 
 
-def results(folder, pattern="run-*"):
-    (path,) = folder.glob(f"{pattern}/results.csv")
+def results(folder, pattern="run-*", name="results"):
+    (path,) = folder.glob(f"{pattern}/{name}.csv")
     with path.open() as file:
         return list(csv.DictReader(file))
 
@@ -75,22 +79,19 @@ def test_the_lle_paper_averages_its_folds_beside_the_papers_figures(cli, corpora
         small += [
             f"mix.{name}.{setting}" for setting in ("utterances=[2,4]", "folds=2", "snr_db=[0]")
         ]
-    small += [
-        "train.own_ddae.steps=1",
-        "train.own_ddae.batch_size=1",
-        "train.own_ddae.validation_clips=1",
-    ]
-    small += [f"train.own_{name}.count=50" for name in ("dl", "ldc")]
-    small += ["train.own_ldc_tuned.steps=1", "train.own_ldc_tuned.validation_clips=1"]
+    for name in ("direct", "mask", "our_ldc_tuned"):
+        small += [f"train.{name}.{key}=1" for key in ("steps", "batch_size", "validation_clips")]
+    names = itertools.product(("direct", "mask", "our"), ("dl", "ldc"))
+    small += [f"train.{front}_{method}.count=70" for front, method in names]
     small += ["mix.examples.utterances=[0,4]"]
     cli("run", "paper_lle", "--out", tmp_path, *folders, *small)
     rows = {(row["set"], row["system"]): row for row in results(tmp_path)}
-    assert len(rows) == 10 and {row["files"] for row in rows.values()} == {"2"}
-    assert rows["car", "ldc"]["paper_pesq"] == "2.44"
+    assert len(rows) == 20 and {row["files"] for row in rows.values()} == {"2"}
+    assert rows["car", "direct_ldc"]["paper_pesq"] == "2.44"
     assert (
         float(rows["car", "noisy input"]["seg_snr_gain"])
         == 0
-        < float(rows["car", "ldc"]["seg_snr_gain"])
+        < float(rows["car", "our_ldc"]["seg_snr_gain"])
     )
 
 
@@ -119,8 +120,52 @@ def test_the_four_filters_in_simulated_rooms(cli, corpora, tmp_path):
     assert "11.850" in cli("run", "paper_pmwf", *settings, "--out", tmp_path)
     (table,) = tmp_path.glob("run-*/results.csv")
     gains = [row["sinr_gain"] for row in csv.DictReader(table.read_text().splitlines())]
-    assert len(gains) == 12 and min(float(gain) for gain in gains if gain) > 5
+    assert len(gains) == 32 and min(float(gain) for gain in gains if gain) > 2
     assert "data:audio/mpeg" in table.with_name("report.html").read_text("utf-8")
+
+
+def test_the_array_model_leads_in_harder_rooms(cli, corpora, tmp_path):
+    for seed, kind in enumerate(("babble", "factory1", "pink")):
+        save(tmp_path / f"{kind}.flac", noise(9, seed=seed))
+    settings = [
+        f"speech={corpora}/speech",
+        f"noisex={tmp_path}",
+        "rooms.count=1",
+        "rooms.seconds=3",
+    ]
+    settings += ["rooms.metrics=[si_sdr]", "~rooms.noise.factory", "~rooms.noise.pink"]
+    cli("run", "arrays", *settings, "rooms.conditions.walking.walk=0.3", "--out", tmp_path)
+    leads = [row for row in results(tmp_path, name="leads") if row["over"] == "rdae"]
+    assert len(leads) == 7 and np.mean([float(row["si_sdr"]) for row in leads]) > 1
+
+
+def test_a_lead_counts_each_utterance_once(cli, corpora, tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        f"mix: {{m: {{speech: {corpora}/speech, noise: {corpora}/noise, snr_db: [0, 5]}}}}\n"
+        "test: {noisy: m/noisy, clean: m/clean, metrics: [snr]}\nsystems: {wiener: }\n"
+        "leads: [[wiener, noisy input]]"
+    )
+    assert "snr_margin" in cli("run", tmp_path / "a.yaml", "--out", tmp_path)
+    before, after = (
+        snr_by_utterance(next(tmp_path.glob(f"{name}-*/scores.csv")))
+        for name in ("noisy_input", "wiener")
+    )
+    gains = [np.mean(after[name]) - np.mean(before[name]) for name in before]
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    (lead,) = results(tmp_path, name="leads")
+    assert len(gains) == 4
+    assert float(lead["snr"]) == pytest.approx((low + high) / 2, abs=1e-3)
+    assert float(lead["snr_margin"]) == pytest.approx((high - low) / 2, abs=1e-3)
+    wrong = "run", tmp_path / "a.yaml", "--out", tmp_path
+    assert "did you mean 'wiener'" in cli(*wrong, "leads=[[weiner,wiener]]", status=2)
+    assert "pairs" in cli(*wrong, "leads=[wiener]", status=2)
+
+
+def snr_by_utterance(path):
+    scores = collections.defaultdict(list)
+    for row in csv.DictReader(path.read_text().splitlines()):
+        scores[row["file"].rpartition("/")[2]].append(float(row["snr"]))
+    return scores
 
 
 def test_a_rerun_follows_its_inputs(cli, corpora, tmp_path):

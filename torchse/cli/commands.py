@@ -157,12 +157,14 @@ def train(args: Namespace) -> bool:
 
 
 def run(args: Namespace) -> bool:
-    from torchse.experiments.recipe import run_recipe
+    from torchse.experiments.recipe import as_table, run_recipe
 
     _tune_for_training()
     results = run_recipe(args.recipe, args.overrides, args.out, args.multirun, args.device)
     if results.rows:
         print(markdown(results.table()), *concealed(results.notes), sep="\n")
+    if results.leads:
+        print("", markdown(as_table(results.leads)), sep="\n")
     return not results.failed
 
 

@@ -21,6 +21,7 @@ from torchse.evaluation.reporting.html import write_page
 from torchse.evaluation.reporting.page import INPUT
 from torchse.evaluation.reporting.scores import comparison
 from torchse.evaluation.scores import Row
+from torchse.experiments.leads import check_pairs, leads
 from torchse.experiments.steps import Line, Steps, folder_for
 from torchse.system.environment import REFERENCE, concealed
 from torchse.system.paths import RECIPES
@@ -38,6 +39,7 @@ LIBRARIES = ("torch", "numpy", "soundfile", "soxr", "pesq", "numba", "hydra-core
 @dataclass
 class Results:
     rows: list[Line] = field(default_factory=list)
+    leads: list[Line] = field(default_factory=list)
     scores: dict[str, list[Row]] = field(default_factory=dict)  # each system's, by file
     notes: list[str] = field(default_factory=list)
     failed: bool = False
@@ -45,15 +47,21 @@ class Results:
     def write(self, title: str, folder: Path) -> None:
         if self.rows:
             write_csv(folder / "results.csv", self.table())
+        if self.leads:
+            write_csv(folder / "leads.csv", as_table(self.leads))
         page = comparison(title, self.scores)
         page.table = self.table() if self.rows else ()
         page.notes = self.notes
         write_page(page, folder / "report.html")
 
     def table(self) -> Table:
-        columns = list(dict.fromkeys(key for row in self.rows for key in row))
-        columns.sort(key=lambda name: (name.startswith("paper_"), name == "files"))
-        return [columns, *([row.get(column) for column in columns] for row in self.rows)]
+        return as_table(self.rows)
+
+
+def as_table(lines: Sequence[Line]) -> Table:
+    columns = list(dict.fromkeys(key for line in lines for key in line))
+    columns.sort(key=lambda name: (name.startswith("paper_"), name == "files"))
+    return [columns, *([line.get(column) for column in columns] for line in lines)]
 
 
 def run_recipe(
@@ -77,6 +85,7 @@ def run_recipe(
             elif row not in inputs:
                 inputs.append(row)
                 results.rows.append(dict.fromkeys(swept) | row)
+        results.leads += [swept | line for line in own.leads]
         label = ", ".join(f"{key}={value}" for key, value in swept.items())
         for system, scored in own.scores.items():
             if system != INPUT or results.scores.setdefault(INPUT, scored) != scored:
@@ -94,6 +103,8 @@ def _run_point(
 ) -> Results:
     """One point. `average: {KEY: [VALUES]}` repeats it, as for folds, and takes the means."""
     folder = folder_for(out, "run", settings)
+    pairs = settings.get("leads", [])
+    check_pairs(pairs, [INPUT, *map(str, settings.get("systems") or ())])
     if processes.is_first():
         seed = settings.get("seed", 0)
         record = {
@@ -122,6 +133,8 @@ def _run_point(
         paper = settings.get("paper", {}).get(system, {})
         paper = paper.get(group, {}) if group else paper
         results.rows.append(_mean(rows) | {f"paper_{name}": value for name, value in paper.items()})
+    for group in dict.fromkeys(group for group, _ in repeats):
+        results.leads += leads(pairs, results.scores, group)
     if processes.is_first():
         results.write(path.stem, folder)
     log.info("results: %s", folder)
