@@ -15,7 +15,7 @@ class Bands(nn.Module):
         super().__init__()
         hertz = torch.linspace(0, sample_rate / 2, bins)
         mel = torch.log1p(hertz / 700)
-        steps = mel.diff()
+        steps = mel.diff() if count < bins else torch.ones(bins - 1)
         for _ in range(20):  # in bands per bin: at most 1, and `count - 1` in all
             steps = (steps * (count - 1) / steps.sum()).clamp_max(1)
         position = torch.cat([torch.zeros(1), steps.cumsum(0)]) * (count - 1) / steps.sum()
