@@ -1,5 +1,7 @@
 """Training examples for array models: single-channel mixtures, placed in a statistical room."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -21,8 +23,8 @@ MOST_SOURCES = 3
 SENSOR_DB = -55, -15  # each microphone's own noise, against the room's
 GAIN_SPREAD_DB = 1.5
 # The shares of examples in which:
-WALKING = 0.25  # the talker moves
-SEATS = 0.15  # the voice comes from another place for a part of the time
+WALKING = 0.33  # a lone talker moves
+SEATS = 0.05  # the voice comes from another place for a time, even with no change of talker
 DIFFUSE = 0.25  # all the noise comes from all sides
 PARTLY_DIFFUSE = 0.3  # some of the noise does, of the other examples
 FAULTY = 0.06  # a microphone is dead, or repeats another
@@ -44,9 +46,9 @@ class ArrayMixer:
         channels = max(channels, self.reference + 1)
         heard = []
         targets = []
-        for speech, noise in zip(clean, noisy - clean, strict=True):
+        for speech, noise, levelling in zip(clean, noisy - clean, weight, strict=True):
             room = Room(self.mixer, channels, rng)
-            image = self._at_level_of(speech, room.talker(speech))
+            image = self._at_level_of(speech, room.talker(speech, levelling))
             mixture = image + self._at_level_of(noise, room.noise(noise))
             heard.append(self._recorded(mixture, rng))
             targets.append(image[self.reference])
@@ -80,14 +82,19 @@ class Room:
         mixing = diffuse_mixing(self.places.double(), coarse.double()).float().movedim(0, -1)
         self.mixing = interpolate(mixing, len(hertz), mode="linear", align_corners=True)
 
-    def talker(self, wave: Tensor) -> Tensor:
+    def talker(self, wave: Tensor, levelling: Tensor) -> Tensor:
+        """The loss's `levelling` changes where another talker takes a turn, from another seat."""
         kind = self.rng.random()
-        if kind < WALKING:
-            return self._image(wave, np.eye(PLACES), self.rng.uniform(*WALK) / (PLACES - 1))
-        if kind < WALKING + SEATS:
-            part = self.mixer.part(self.rng)
-            return self._image(wave, np.stack([part, 1 - part]), DISTANCE)
-        return self._image(wave)
+        turn = levelling - levelling.min()
+        if kind < SEATS:
+            turn = self.canvas.curve(self.mixer.part(self.rng))
+        if turn.any():
+            turn = turn / turn.max()
+            return self._image([wave * turn, wave * (1 - turn)], DISTANCE)
+        if kind < SEATS + WALKING:
+            parts = [wave * self.canvas.curve(share) for share in np.eye(PLACES)]
+            return self._image(parts, self.rng.uniform(*WALK) / (PLACES - 1))
+        return self._image([wave])
 
     def noise(self, wave: Tensor) -> Tensor:
         """Each source plays the wave from another point. The first plays it as it is."""
@@ -100,7 +107,7 @@ class Room:
         else:
             total = diffuse * (rng.random() < PARTLY_DIFFUSE) * 10 ** rng.uniform(-1, 0.2)
             for source in waves[: rng.integers(1, MOST_SOURCES + 1)]:
-                total = total + unit(self._image(source)) * rms(wave) * 10 ** rng.uniform(-0.4, 0)
+                total = total + unit(self._image([source])) * rms(wave) * 10 ** rng.uniform(-0.4, 0)
         hiss = torch.stack([self.canvas.white(rng) for _ in total])
         return total + hiss * rms(total[0]) * 10 ** (rng.uniform(*SENSOR_DB) / 20)
 
@@ -109,11 +116,10 @@ class Room:
             *((self.mixing * part).sum(1) for part in (spectra.real, spectra.imag))
         )
 
-    def _image(self, wave: Tensor, shares: np.ndarray | None = None, stride: float = 0) -> Tensor:
-        """`shares` has a slow curve for each of the source's places, which are `stride` m apart."""
+    def _image(self, parts: Sequence[Tensor], stride: float = 0) -> Tensor:
+        """`parts` are what a source plays from each of its places, which are `stride` m apart."""
         rng = self.rng
         hertz = self.canvas.hertz
-        parts = [wave] if shares is None else [wave * self.canvas.curve(row) for row in shares]
         farthest, nearest = self.mixer.settings.direct_db
         direct_db = rng.uniform(farthest, nearest)
         tails = self.mixer.filters.room(direct_db, rng, len(parts) * self.channels) - 1
