@@ -25,8 +25,8 @@ def to_blocks(values: Tensor, size: int) -> Tensor:
 
 def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
     """`wᴴy` for each block's `(channel, 1)` weights, with the shape and type of `like`."""
-    parts = _by_frame(_real_form(weights.mH) @ blocks, like)
-    return torch.complex(*parts)
+    rows = _real_form(weights.mH).repeat(1, 1, 1, 2, 1)  # PyTorch is slower with only two
+    return torch.complex(*_by_frame((rows @ blocks)[..., :2, :], like))
 
 
 def quadratic_form(blocks: Tensor, matrices: Tensor, like: Tensor) -> Tensor:

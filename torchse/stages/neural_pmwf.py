@@ -65,11 +65,13 @@ class NeuralPMWF(SpatialStage):
         """The outputs of a gentle beamformer, of a focused one, and of that one under a mask."""
         heard = field.reference
         loudness = power(heard)
-        fixed = [power(guide), power(heard - guide), _distance(field, loaded(field.mixture))]
+        total = loudness + 1
+        surprise = _distance(field, loaded(field.mixture))
+        fixed = [total.log() / 4, *_shares([power(guide), power(heard - guide), surprise], total)]
 
         def judge(beam: Tensor, snr: Tensor, distance: Tensor, hidden: Tensor | None) -> Any:
-            powers = [*fixed, power(beam), power(heard - beam), power(beam - guide), snr, distance]
-            return self.gate(_features(powers, loudness + 1), field.valid, hidden)
+            powers = [power(beam), power(heard - beam), power(beam - guide), snr, distance]
+            return self.gate([*fixed, *_shares(powers, total)], field.valid, hidden)
 
         guide_odds = self.guide_odds(guide, heard)
         snr = loudness
@@ -79,7 +81,7 @@ class NeuralPMWF(SpatialStage):
             speech = speech_covariance(field.mixture, noise)
             weights = beamformer(speech, noise, self.tuned("focus"), SCALING_FLOOR)
             beam = field.output(weights)
-            snr = field.output_snr(weights, noise)
+            snr = field.output_snr(beam, weights, noise)
             (odds, mask), hidden = judge(beam, snr, _distance(field, noise), hidden)
         gentle = beamformer(speech, noise, self.tuned("gentle_focus"), SCALING_FLOOR)
         return [field.output(gentle), beam, beam * torch.sigmoid(mask)]
@@ -91,10 +93,11 @@ class NeuralPMWF(SpatialStage):
         level, _, floor = log_levels(power(heard), valid)
         powers = [power(spectrum) for spectrum in (guide, gentle, beam, filtered, *gaps)]
         noise = (4 * floor).exp()
-        features = _features([*powers, noise.expand_as(level)], power(heard) + noise)
-        logits, _ = self.blend([*features, level - floor], valid)
-        shares = torch.stack(logits, 1).softmax(1)[:, :CANDIDATES]
-        return (candidates * shares).sum(1)
+        total = power(heard) + noise
+        features = [total.log() / 4, *_shares([*powers, noise], total), level - floor]
+        logits, _ = self.blend(features, valid)
+        weights = torch.stack(logits, 1).softmax(1)[:, :CANDIDATES]
+        return (candidates * weights).sum(1)
 
 
 def _distance(field: Field, covariance: Tensor) -> Tensor:
@@ -103,7 +106,6 @@ def _distance(field: Field, covariance: Tensor) -> Tensor:
     return quadratic_form(field.blocks, inverse, field.reference)
 
 
-def _features(powers: Sequence[Tensor], against: Tensor) -> list[Tensor]:
-    """Logarithms of about unit spread: of `against`, and of each power's share of it."""
-    inverse = against.reciprocal()
-    return [against.log() / 4, *((part * inverse + DEPTH).log() / 3 + 0.5 for part in powers)]
+def _shares(powers: Sequence[Tensor], total: Tensor) -> list[Tensor]:
+    """The logarithm of each power's share of the total, brought to about unit spread."""
+    return [(part / total).add_(DEPTH).log().div_(3).add_(0.5) for part in powers]

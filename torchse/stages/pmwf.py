@@ -82,7 +82,7 @@ class PMWF(SpatialStage):
         for index in range(self.passes):
             noise = field.noise(index, self._gate(snr) + guide_odds)
             weights = self._beamformer(speech_covariance(field.mixture, noise), noise)
-            snr = field.output_snr(weights, noise)
+            snr = field.output_snr(field.output(weights), weights, noise)
         snr = snr / self.noise_scale
         prior = _prior_snr(snr)
         if guide is not None and self.post_filter:

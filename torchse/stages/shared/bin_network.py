@@ -28,12 +28,12 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, valid: Tensor) -> Tensor:
-        x = x + self.along(self.across(x, valid).relu_(), valid)
+        x = self.along(self.across(x, valid).relu_(), valid).add_(x)
         bands = x.unflatten(2, (-1, BAND)).mean(3)
         whole = self.frames(bands[:, :, : bands.shape[2] // 2 + 1].mean(2, keepdim=True))
         lasting = self.clips(frame_mean(bands.flatten(2), valid).unflatten(2, bands.shape[2:]))
         around = self.spread((self.bands(bands, valid) + whole + lasting).relu_())
-        return self.norm((x.unflatten(2, (-1, BAND)) + around[:, :, :, None]).flatten(2, 3))
+        return self.norm(x.unflatten(2, (-1, BAND)).add_(around[:, :, :, None]).flatten(2, 3))
 
 
 class BinNetwork(nn.Module):
@@ -56,12 +56,12 @@ class BinNetwork(nn.Module):
         self, features: Sequence[Tensor], valid: Tensor, hidden: Tensor | None = None
     ) -> tuple[Sequence[Tensor], Tensor]:
         bins = features[0].shape[-1]
-        stacked = pad(torch.stack(list(features), -1), (0, 0, 0, -bins % (GROUP * BAND)))
-        x = self.embed(stacked.unflatten(2, (-1, GROUP)).flatten(3))
+        stacked = torch.stack([pad(plane, (0, -bins % (GROUP * BAND))) for plane in features])
+        x = self.embed(stacked.unflatten(3, (-1, GROUP)).movedim(0, -1).flatten(3))
         octaves = torch.linspace(0.01, 1, x.shape[2], dtype=x.dtype, device=x.device).log()
-        x = x + (octaves[:, None] + 1) * self.height
-        x = (x if hidden is None else x + hidden / 2).relu_()
+        x.add_((octaves[:, None] + 1) * self.height)
+        x = (x if hidden is None else x.add_(hidden, alpha=0.5)).relu_()
         for block in self.blocks:
             x = block(x, valid)
-        outputs = LIMIT * torch.tanh(self.read(x + self.mix(x).relu_()) / LIMIT)
+        outputs = LIMIT * self.read(x + self.mix(x).relu_()).div_(LIMIT).tanh_()
         return outputs.unflatten(3, (GROUP, -1)).flatten(2, 3)[:, :, :bins].unbind(-1), x

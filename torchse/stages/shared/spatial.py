@@ -65,8 +65,11 @@ class Field:
     def output(self, weights: Tensor) -> Tensor:
         return combine(self.blocks, weights, self.reference)
 
-    def output_snr(self, weights: Tensor, noise: Tensor) -> Tensor:
-        return power(self.output(weights * residual_power(weights, noise).rsqrt()))
+    def output_snr(self, output: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
+        """Of what those weights give, over the noise that they let through."""
+        residual = residual_power(weights, noise)[..., 0, 0].to(self.scale.dtype)
+        by_frame = residual.repeat_interleave(self.blocks.shape[-1], 1)
+        return power(output) / by_frame[:, : output.shape[1]]
 
 
 class SpatialStage(ArrayStage):
