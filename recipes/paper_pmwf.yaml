@@ -18,11 +18,18 @@ systems:
   paper_without_mmse: {model: pmwf_paper, mmse: false}
   pmwf_paper:
   # From there to ours, a change at a time
-  longer_memory: &slow {model: pmwf_paper, alpha_y: 0.997, alpha_v: 0.997}
-  longer_frames: {<<: *slow, frame_seconds: 0.128, alpha_y: 0.988, alpha_v: 0.988}
-  offline: {model: pmwf, passes: 1, pooled: false, full_rank: false}
-  full_rank: {model: pmwf, passes: 1, pooled: false}
-  pooled: {model: pmwf, passes: 1}
+  offline: &step
+    model: pmwf
+    frame_seconds: 0.032
+    memory_seconds: 0.31   # the slides' α of 0.95
+    block: 4
+    pooled: false
+    passes: 1
+    full_rank: false
+  longer_memory: &step2 {<<: *step, memory_seconds: 6.0, block: 32}
+  longer_frames: &step3 {<<: *step2, frame_seconds: 0.128}
+  pooled: &step4 {<<: *step3, pooled: true}
+  second_pass: {<<: *step4, passes: 2}
   pmwf:
   pmwf_guided:
   array:

@@ -131,9 +131,9 @@ def test_the_array_model_leads_in_harder_rooms(cli, corpora, tmp_path):
         f"speech={corpora}/speech",
         f"noisex={tmp_path}",
         "rooms.count=1",
-        "rooms.seconds=3",
+        "rooms.seconds=2",
     ]
-    settings += ["rooms.metrics=[si_sdr]", "~rooms.noise.factory", "~rooms.noise.pink"]
+    settings += ["rooms.metrics=[si_sdr]"]
     cli("run", "arrays", *settings, "rooms.conditions.walking.walk=0.3", "--out", tmp_path)
     leads = [row for row in results(tmp_path, name="leads") if row["over"] == "rdae"]
     assert len(leads) == 7 and np.mean([float(row["si_sdr"]) for row in leads]) > 1

@@ -1,4 +1,4 @@
-description: "the best result without a network: adaptive enmf, then hnm"
+description: "good results without a network: adaptive enmf, then hnm"
 channels: any
 paper: Shanthini et al. 2016
 train: dictionary

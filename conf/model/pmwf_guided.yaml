@@ -1,4 +1,4 @@
-description: "the best result from an array: pmwf, steered by the default network"
+description: "arrays: pmwf, steered by the default network"
 channels: 2 to 64
 paper: Bagheri and Giacobello
 train: array

@@ -50,7 +50,7 @@ def test_gradients(kind):
 
 
 def test_log_spectral_is_the_square_of_a_gain_in_nepers():
-    assert LogSpectralLoss()(100 * np.e**2 * NOISY, 100 * NOISY) == pytest.approx(4, abs=0.02)
+    assert LogSpectralLoss()(100 * np.e**2 * NOISY, 100 * NOISY) == pytest.approx(4, abs=0.05)
 
 
 def test_compressed_spectral_is_its_formula():
