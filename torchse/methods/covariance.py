@@ -11,6 +11,8 @@ from torch.nn.functional import pad
 
 from torchse.dsp.scan import linear_scan
 
+SLOW_PRODUCT = 400  # with fewer multiplications than this, PyTorch takes three times as long
+
 
 def to_blocks(values: Tensor, size: int) -> Tensor:
     """`(batch, channel, frame, bin)` in blocks of `size` frames, the last filled up with zeros.
@@ -25,7 +27,9 @@ def to_blocks(values: Tensor, size: int) -> Tensor:
 
 def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
     """`wᴴy` for each block's `(channel, 1)` weights, with the shape and type of `like`."""
-    rows = _real_form(weights.mH).repeat(1, 1, 1, 2, 1)  # PyTorch is slower with only two
+    rows = _real_form(weights.mH)
+    if SLOW_PRODUCT / 2 <= 2 * blocks.shape[-2] * blocks.shape[-1] < SLOW_PRODUCT:
+        rows = torch.cat([rows, rows], -2)
     return torch.complex(*_by_frame((rows @ blocks)[..., :2, :], like))
 
 
