@@ -1,4 +1,4 @@
-description: "comparison: the slides' own causal filter, which takes the first 0.13 s for noise"
+description: "comparison only: the slides' own causal filter, which distorts even clean speech"
 channels: 2 to 16
 paper: Bagheri and Giacobello
 train: array

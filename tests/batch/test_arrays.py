@@ -83,12 +83,16 @@ def test_noise_alone_is_suppressed(name):
     assert level_db(torchse.enhance(audio, 16000, name)) < level_db(noise(10)) - 10
 
 
+# Two papers' own forms distort speech. The slides report -5.8 dB of distortion for theirs.
+LEAST_CLEAN_SNR = {"default": 30, "ddae_paper": 10, "pmwf_paper": 5}
+
+
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("gain", [1, 1e-3])
 def test_clean_speech_comes_through(name, gain):
     clean = gain * speech(8)
     audio = heard_by(torchse.load(name), clean, 0 * clean)
-    assert snr(clean, torchse.enhance(audio, 16000, name)) > (30 if name == "default" else 15)
+    assert snr(clean, torchse.enhance(audio, 16000, name)) > LEAST_CLEAN_SNR.get(name, 15)
 
 
 def test_the_default_keeps_bright_sibilants():
