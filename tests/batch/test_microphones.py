@@ -83,25 +83,18 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("name", [name for name in ARRAY_MODELS if name != "pmwf_paper"])
+@pytest.mark.parametrize("name", ARRAY_MODELS)
 def test_a_faulty_microphone_does_no_harm(name, fault):
     clean, is_copy = speech(4), "copy" in fault
+    margin = 1.5 if (name, fault) == ("pmwf_paper", "stuck") else 1  # it removes no offset first
 
     def score(*channels):
         return snr(clean, torchse.enhance(np.stack(channels), 16000, name))
 
     assert score(PAIR[0], FAULTS[fault]) > snr(clean, PAIR[0]) - 0.5
-    assert score(*PAIR, FAULTS[fault]) > score(*PAIR) - 1
+    assert score(*PAIR, FAULTS[fault]) > score(*PAIR) - margin
     if not is_copy:  # the next one stands in for it
-        assert score(FAULTS[fault], *PAIR) > score(*PAIR) - 1
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_the_slides_filter_stays_stable_with_a_faulty_microphone(fault):
-    """It has no defence against one, and distorts the speech more with only one that works."""
-    for channels, least in (([PAIR[0]], 4), (PAIR, 14)):
-        result = torchse.enhance(np.stack([*channels, FAULTS[fault]]), 16000, "pmwf_paper")
-        assert snr(speech(4), result) > least
+        assert score(FAULTS[fault], *PAIR) > score(*PAIR) - margin
 
 
 @pytest.mark.parametrize("name", ARRAY_MODELS)

@@ -27,20 +27,22 @@ def the_slides(audio, beta, alpha_beta, mmse, q):
     padded = np.pad(audio, ((0, 0), (256, 256 + -samples % 256)))
     output = np.zeros(padded.shape[1])
     phi_yy = phi_vv = np.zeros((257, channels, channels))
-    p_bar, ratio, xi = np.full(257, 0.01), None, None
+    p_bar, ratio, xi, loaded = np.full(257, 0.01), None, None, None
     for frame, start in enumerate(range(0, padded.shape[1] - 256, 256)):
         y = np.fft.rfft(padded[:, start : start + 512] * window).T
-        outer = y[:, :, None] * y[:, None].conj() + 1e-6 * eye * (abs(y) ** 2).sum(1)[:, None, None]
+        outer = y[:, :, None] * y[:, None].conj()
         alpha_y = alpha_v = min(0.95, frame / (frame + 1))
         if frame >= 8:
-            gamma = np.einsum("fi,fij,fj->f", y.conj(), ratio @ np.linalg.inv(phi_vv), y).real
+            gamma = np.einsum("fi,fij,fj->f", y.conj(), ratio @ np.linalg.inv(loaded), y).real
             p = 1 / (1 + q / (1 - q) * (1 + xi) * np.exp(-gamma / (1 + xi)))
             p_bar = np.clip(0.1 * p_bar + 0.9 * p, 0.01, 0.99)
             alpha_v = (0.95 + 0.05 * p_bar)[:, None, None]
         phi_yy = alpha_y * phi_yy + (1 - alpha_y) * outer
         phi_vv = alpha_v * phi_vv + (1 - alpha_v) * outer
-        phi_xx = speech_covariance(torch.tensor(phi_yy), torch.tensor(phi_vv)).numpy()
-        ratio = np.linalg.solve(phi_vv, phi_xx - LEAST_SPEECH * phi_vv)
+        loading = 1e-9 * eye * np.einsum("fii->f", phi_yy + phi_vv)[:, None, None]
+        loaded = phi_vv + loading
+        phi_xx = speech_covariance(torch.tensor(phi_yy + loading), torch.tensor(loaded)).numpy()
+        ratio = np.linalg.solve(loaded, phi_xx - LEAST_SPEECH * loaded)
         xi = np.maximum(np.einsum("fii->f", ratio).real, 0.01)
         h = ratio[:, :, 0] / (beta / (alpha_beta + (1 - alpha_beta) * beta * p_bar) + xi)[:, None]
         estimate = (h.conj() * y).sum(1)
@@ -89,9 +91,10 @@ def test_gradcheck(silent):
     sounding = torch.ones(14, 1).index_fill(0, torch.tensor(silent, dtype=torch.long), 0)
 
     def tracked(spectra):
-        return track(spectra * sounding, new_state(spectra), 0, [0.8, 0.7, 0.3, 0.2, 4.0])[:3]
+        results = track(spectra * sounding, new_state(spectra), 0, [0.8, 0.7, 0.3, 0.2, 4.0])[:3]
+        return tuple(result[:, 4:] for result in results)  # before that, Φvv is all but singular
 
-    assert torch.autograd.gradcheck(tracked, spectra.requires_grad_(), atol=1e-4, fast_mode=True)
+    assert torch.autograd.gradcheck(tracked, spectra.requires_grad_(), atol=1e-5)
 
 
 def test_a_window_goes_on_from_the_last():

@@ -33,7 +33,7 @@ LEAST_PRESENCE = 0.01
 MOST_PRESENCE = 0.99
 MOST_ODDS = 100.0  # keeps an exponential finite
 LEAST_SNR = 0.01  # under ξ
-LOADING = 1e-6  # of each frame's power, on the diagonal, for microphones that repeat each other
+LOADING = 1e-9  # of their traces, on both covariances alike, for dead and repeated microphones
 LEAST_LOADING = 1e-60
 
 
@@ -50,6 +50,7 @@ class State(NamedTuple):
     noise: Any  # Φvv
     presence: Any  # p̄
     heard: float  # frames so far
+    loaded: Any  # Φyy with its loading, which the rest have too
     whitener: Any  # Φvv⁻¹
     joint: Any  # (Φyy + Φvv)⁻¹
     factor: Any  # Φvv⁻¹ - 4 (Φyy + Φvv)⁻¹
@@ -60,17 +61,15 @@ class State(NamedTuple):
 @compiled
 def _state(mixture: Any, noise: Any, presence: Any, heard: float) -> State:
     one = np.ones(len(presence))
-    whitener = inverse(noise)
-    joint = inverse(add_to(mixture.copy(), noise, one))
+    loading = LOADING * (trace(mixture) + trace(noise)) + LEAST_LOADING
+    loaded = add_to_diagonal(mixture.copy(), loading)
+    loaded_noise = add_to_diagonal(noise.copy(), loading)
+    whitener = inverse(loaded_noise)
+    joint = inverse(add_to(loaded_noise, loaded, one))
     factor = add_to(whitener.copy(), joint, -4 * one)
-    ratio = add_to_diagonal(product(factor, mixture), one)
+    ratio = add_to_diagonal(product(factor, loaded), one)
     snr = np.maximum(trace(ratio), LEAST_SNR)
-    return State(mixture, noise, presence, heard, whitener, joint, factor, ratio, snr)
-
-
-@compiled
-def _outer(y: Any) -> Any:
-    return add_to_diagonal(product(y, adjoint(y)), LOADING * inner(y, y) + LEAST_LOADING)
+    return State(mixture, noise, presence, heard, loaded, whitener, joint, factor, ratio, snr)
 
 
 @compiled
@@ -98,7 +97,7 @@ def _advance(state: State, y: Any, rates: Rates) -> State:
         instant, _ = _presence(state, y, rates)
         smoothed = rates.presence * state.presence + (1 - rates.presence) * instant
         presence = np.minimum(np.maximum(smoothed, LEAST_PRESENCE), MOST_PRESENCE)
-    outer = _outer(y)
+    outer = product(y, adjoint(y))
     mixture_step, noise_step = _steps(state, presence, rates)
     mixture = add_to(scaled(state.mixture, 1 - mixture_step), outer, mixture_step)
     noise = add_to(scaled(state.noise, 1 - noise_step), outer, noise_step)
@@ -178,20 +177,23 @@ def pull_back(
         for channel in range(len(y)):
             for f in range(len(one)):
                 d_ratio[channel, 0, f] += column[row, frame, channel, f]
-        d_factor = product(d_ratio, after.mixture)
+        d_factor = product(d_ratio, after.loaded)
         add_to(d_whitener, d_factor, one)
         d_sum = scaled(product(after.joint, product(d_factor, after.joint)), 4 * one)
-        add_to(add_to(d_mixture, d_sum, one), product(after.factor, d_ratio), one)
-        add_to(d_noise, d_sum, one)
-        add_to(d_noise, product(after.whitener, product(d_whitener, after.whitener)), -one)
+        d_loaded = add_to(product(after.factor, d_ratio), d_sum, one)
+        d_loaded_noise = add_to(
+            d_sum, product(after.whitener, product(d_whitener, after.whitener)), -one
+        )
+        d_traces = LOADING * (trace(d_loaded) + trace(d_loaded_noise))
+        add_to_diagonal(add_to(d_mixture, d_loaded, one), d_traces)
+        add_to_diagonal(add_to(d_noise, d_loaded_noise, one), d_traces)
 
         # Through the two averages
         mixture_step, noise_step = _steps(before, after.presence, rates)
         d_outer = add_to(scaled(d_mixture, mixture_step), d_noise, noise_step)
         d_y = result[row, frame]
         add_to(d_y, product(add_to(adjoint(d_outer), d_outer, one), y), one)
-        add_to(d_y, y, 2 * LOADING * trace(d_outer))
-        d_step = inner(d_noise, _outer(y)) - inner(d_noise, before.noise)
+        d_step = inner(d_noise, product(y, adjoint(y))) - inner(d_noise, before.noise)
         d_mixture = scaled(d_mixture, 1 - mixture_step)
         d_noise = scaled(d_noise, 1 - noise_step)
         if before.heard < rates.lead_in:
