@@ -8,7 +8,7 @@ import numpy as np
 
 from torchse.errors import require, require_known
 from torchse.evaluation.reporting.statistics import estimate
-from torchse.evaluation.scores import Row, on_shared_files
+from torchse.evaluation.scores import Row, having
 
 
 def check_pairs(pairs: Any, systems: Collection[str]) -> None:
@@ -28,17 +28,16 @@ def leads(
         }
         line: dict[str, Any] = {"system": system, "over": other}
         for metric in dict.fromkeys(metric for row in inside[system] for metric in row.scores):
-            shared = on_shared_files(inside, metric)
-            if lead := estimate(_differences(shared[system], shared[other], metric)):
+            if lead := estimate(_differences(inside[system], inside[other], metric)):
                 line |= {metric: lead.mean, f"{metric}_margin": lead.margin}
         yield ({"set": group} if group else {}) | line
 
 
 def _differences(ours: Sequence[Row], theirs: Sequence[Row], metric: str) -> np.ndarray:
     """One for each utterance or room. Its versions in other noises are no further evidence."""
-    baseline = {row.file: row.scores[metric] for row in theirs}
+    baseline = {row.file: row.scores[metric] for row in having(theirs, [metric])}
     by_source = defaultdict(list)
-    for row in ours:
+    for row in having(ours, [metric]):
         if row.file in baseline:
             source = row.reference_name or row.file.rpartition("/")[2]
             by_source[source].append(row.scores[metric] - baseline[row.file])

@@ -35,9 +35,8 @@ def combine(blocks: Tensor, weights: Tensor, like: Tensor) -> Tensor:
 
 def quadratic_form(blocks: Tensor, matrices: Tensor, like: Tensor) -> Tensor:
     """`yᴴ A y` for each block's positive `(channel, channel)` matrix, in the shape of `like`."""
-    return _by_frame((blocks * (_real_form(matrices) @ blocks)).sum(-2, keepdim=True), like)[
-        0
-    ].relu()
+    forms = (blocks * (_real_form(matrices) @ blocks)).sum(-2, keepdim=True)
+    return _by_frame(forms, like)[0].relu()
 
 
 def _real_form(matrices: Tensor) -> Tensor:

@@ -90,10 +90,11 @@ class NeuralPMWF(SpatialStage):
         """In each bin, a weighted mean of the `(batch, candidate, frame, bin)` and of silence."""
         heard, guide, gentle, beam, filtered = candidates.unbind(1)
         gaps = heard - guide, heard - beam, heard - filtered, beam - guide, gentle - beam
-        level, _, floor = log_levels(power(heard), valid)
+        loudness = power(heard)
+        level, _, floor = log_levels(loudness, valid)
         powers = [power(spectrum) for spectrum in (guide, gentle, beam, filtered, *gaps)]
         noise = (4 * floor).exp()
-        total = power(heard) + noise
+        total = loudness + noise
         features = [total.log() / 4, *_shares([*powers, noise], total), level - floor]
         logits, _ = self.blend(features, valid)
         weights = torch.stack(logits, 1).softmax(1)[:, :CANDIDATES]
